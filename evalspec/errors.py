@@ -1,0 +1,46 @@
+"""The errors a user sees. Each message gives the place, the cause and the fix."""
+
+import difflib
+import importlib
+import logging
+from collections.abc import Iterable
+from types import ModuleType
+
+log = logging.getLogger("evalspec")
+
+MOST_PROBLEMS_SHOWN = 30
+
+
+class EvalspecError(Exception):
+    """A bad spec, data file, argument or credential. `problems` has one message per mistake."""
+
+    def __init__(self, *problems: str) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__(*self.problems)
+
+    def __str__(self) -> str:
+        hidden = len(self.problems) - MOST_PROBLEMS_SHOWN
+        return "\n".join(self.problems[:MOST_PROBLEMS_SHOWN] + ([f"... and {hidden:,} more."] if hidden > 0 else []))
+
+
+class RolloutError(Exception):
+    """One rollout got no answer, or its judge no reply. It is recorded, never scored, and tried again next run."""
+
+
+def did_you_mean(word: object, options: Iterable[object]) -> str:
+    """The fix for a misspelt name: the closest option, or else all of them."""
+    names = {str(option).lower(): str(option) for option in options}
+    if close := difflib.get_close_matches(str(word).lower(), names, n=1):
+        return f'Did you mean "{names[close[0]]}"?'
+    return f"Use one of: {', '.join(names.values())}."
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module that comes with an extra, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise EvalspecError(
+            f'{module} cannot be imported ({error}). It comes with the "{extra}" extra: '
+            f'in a clone of evalspec, run  pip install ".[{extra}]"'
+        ) from None

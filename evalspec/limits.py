@@ -1,0 +1,11 @@
+"""Sizes past which input is refused. docs/limits.md states them."""
+
+MB = 1_000_000
+
+SPEC_BYTES = 1 * MB
+SPEC_DEPTH = 40
+SPEC_VALUES = 100_000
+SWEEP_JOBS = 10_000
+ROW_BYTES = 64 * MB
+REPLY_BYTES = 64 * MB
+DOWNLOAD_BYTES = 10_000 * MB
