@@ -1,0 +1,76 @@
+"""A run's scores, from how many of each question's graded rollouts are right."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from math import sqrt
+
+from evalspec.stats.intervals import Estimate, mean_estimate, moments
+
+# (right, graded) -> the number of questions with that outcome. graded is at least 1.
+Outcomes = Mapping[tuple[int, int], int]
+
+
+def accuracy(outcomes: Outcomes, rollouts: int) -> Estimate | None:
+    """The mean over questions of the share of graded rollouts that are right."""
+    return _estimate(_shares(outcomes), rollouts)
+
+
+def pass_at(k: int, outcomes: Outcomes, rollouts: int) -> Estimate | None:
+    """pass@k: the chance that any of k rollouts is right, over questions with at least k grades."""
+    ways = _ways_to_choose(k, outcomes)
+    scores: Counter[float] = Counter()
+    for (right, graded), questions in outcomes.items():
+        if graded >= k:
+            scores[(ways[graded] - ways[graded - right]) / ways[graded]] += questions
+    return _estimate(scores, rollouts)
+
+
+def pass_all(k: int, outcomes: Outcomes, rollouts: int) -> Estimate | None:
+    """pass^k: the chance that all of k rollouts are right, over questions with at least k grades."""
+    ways = _ways_to_choose(k, outcomes)
+    scores: Counter[float] = Counter()
+    for (right, graded), questions in outcomes.items():
+        if graded >= k:
+            scores[ways[right] / ways[graded]] += questions
+    return _estimate(scores, rollouts)
+
+
+def bootstrap_std(outcomes: Outcomes) -> float | None:
+    """The standard deviation of accuracy over all halves of the questions. None for fewer than two."""
+    n = sum(outcomes.values())
+    if n < 2:
+        return None
+    half = n // 2
+    _, variance = moments(_shares(outcomes))
+    return sqrt(variance / half * (n - half) / (n - 1))
+
+
+def majority(votes: Iterable[tuple[str, bool]]) -> float:
+    """The score of one question's most frequent answer, from (answer, right) pairs. Ties are averaged."""
+    verdicts: dict[str, list[bool]] = {}
+    for answer, right in votes:
+        verdicts.setdefault(answer, []).append(right)
+    if not verdicts:
+        return 0.0
+    most = max(map(len, verdicts.values()))
+    winning = [right for group in verdicts.values() if len(group) == most for right in group]
+    return sum(winning) / len(winning)
+
+
+def _shares(outcomes: Outcomes) -> Counter[float]:
+    shares: Counter[float] = Counter()
+    for (right, graded), questions in outcomes.items():
+        shares[right / graded] += questions
+    return shares
+
+
+def _estimate(scores: Counter[float], rollouts: int) -> Estimate | None:
+    return mean_estimate(scores, rollouts) if scores.total() else None
+
+
+def _ways_to_choose(k: int, outcomes: Outcomes) -> list[int]:
+    """comb(n, k) for each n up to the most grades. Each comes from the last, as math.comb is slow at this size."""
+    ways = [0] * k + [1]
+    for n in range(k + 1, max((graded for _, graded in outcomes), default=0) + 1):
+        ways.append(ways[-1] * n // (n - k))
+    return ways
