@@ -1,0 +1,1 @@
+"""Grading rules: pure functions on text, each linear in the length of the answer."""

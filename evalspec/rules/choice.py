@@ -1,0 +1,73 @@
+"""The option letter, A to J, that a reply chooses."""
+
+import re
+
+from evalspec.rules.text import in_spaced_word, normalize
+
+_MARKUP = re.compile(r"\\(?:text|math)[a-z]{0,4}|\\[()\[\]]|[*_`$\"“”{}#]")
+_SPACES = re.compile(r"[^\S\n]+")
+# The guards rule out U.S.A., e.g., °C, I'm, C++ and A-level.
+_LETTER = re.compile(r"(?<![A-Za-z\d°\\])(?<![A-Za-z][.'’-])[A-Ja-j](?![A-Za-z\d+]|[.'’-][A-Za-z])")
+
+_CUE = re.compile(
+    r"""(?:
+        (?:answer|(?:correct|right|best|my|final)\ (?:option|choice|letter))
+        (?:\ to\ th\w+\ question)?(?:\ is|\ (?:would|should|must|will)\ be|\ ?[:=\n—-])
+      | \b(?:choose|pick|select|go\ with) | \\boxed | <answer>
+      | (?:^|\n)(?:option|choice)\ ?:
+      | (?:答案|正确选项|正確選項)(?:应该|应|應該|應)?[是为為]? | (?<!不)[选選][择擇]? | (?:答え|正解)は? | 답은?
+    )
+    [\s:]*(?:(?:therefore|thus|clearly|probably|likely|option|choice|letter|选项),?\ ?){0,2}[\s(\['‘【「]*\Z""",
+    re.I | re.VERBOSE,
+)
+_CUE_REACH = 60
+_CALLED_RIGHT = re.compile(r"\)? (?:is (?:the )?(?:correct|right|best|answer)\b|是正确)")
+_LABELS_A_LINE = re.compile(r"[.):\]]| ?\n| [-–—(]")
+_CLOSED = re.compile(r" ?(?:[.,;:!)\]<。\n]|\Z)")
+_NEXT_WORD = re.compile(r" (?!(?:is|because|since|as|and|or|but|seems|fits|matches|given|which|with|for)\b)[a-z\d]")
+_HEDGE = re.compile(
+    r"\)?(?:,? or |/| ?或者? ?)\(?[A-J](?![A-Za-z]| [a-z]+n't)|\)?(?: and |, ?|、|和)\(?[A-J]\)?(?:[.,。\n]|\Z)"
+)
+_DENIALS = ("not ", "not (", "not option ", "n't ", "n't (", "ruled out ", "rule out ", "不是", "不选")
+
+
+def choice(text: str) -> str:
+    """The last letter stated as the answer, else the one that opens the reply, else the last one mentioned."""
+    text = normalize(text)
+    if len(text) > 1:
+        text = _SPACES.sub(" ", _MARKUP.sub(_keep_apart, text)).strip()
+    stated, mentioned = None, ""
+    line_labels: list[re.Match[str]] = []
+    for found in _LETTER.finditer(text):
+        start, end = found.span()
+        before = text[max(start - _CUE_REACH, 0) : start]
+        if not _is_option(found, before):
+            continue
+        if _CUE.search(before) or _CALLED_RIGHT.match(text, end):
+            stated = "" if _HEDGE.match(text, end) else found[0]
+        elif before.rstrip("([ ")[-1:] in ("", "\n") and _LABELS_A_LINE.match(text, end):
+            line_labels.append(found)
+        if (found[0].isupper() or before[-1:] in "([") and not before.endswith(_DENIALS):
+            mentioned = found[0]
+    if stated is not None:
+        return stated.upper()
+    # Several lines that open with a letter go through the options.
+    if len(line_labels) == 1 and line_labels[0].start() <= 1:
+        return line_labels[0][0].upper()
+    return mentioned.upper()
+
+
+def _keep_apart(markup: re.Match[str]) -> str:
+    return " " if markup[0] == "{" else ""
+
+
+def _is_option(found: re.Match[str], before: str) -> bool:
+    """Whether the letter is more than a part of a word, a variable, the article or the pronoun."""
+    letter, text, end = found[0], found.string, found.end()
+    if any(map(in_spaced_word, before[-1:] + text[end : end + 1])):
+        return False
+    if letter.islower():
+        is_argument = before.endswith("(") and before[-2:-1].isalpha()  # As in f(a).
+        return not is_argument and _CLOSED.match(text, end) is not None
+    opens_sentence = before.rstrip(" ")[-1:] in ".!?:\n-"
+    return not ((letter == "I" or (letter == "A" and opens_sentence)) and _NEXT_WORD.match(text, end))

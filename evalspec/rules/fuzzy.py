@@ -1,0 +1,84 @@
+"""The fuzzy template's rule, and token F1."""
+
+import re
+import unicodedata
+from collections import Counter
+from functools import cache
+
+from evalspec.rules.numbers import number_key, number_spans, plain_signs
+from evalspec.rules.text import UNSPACED, is_mark, is_unspaced
+
+_ARTICLES = frozenset(("a", "an", "the"))
+# Marks that writers leave out: Latin, Greek and Cyrillic accents, and Hebrew and Arabic vowels.
+# Those of Thai, Japanese and the Indian scripts make another word.
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]")
+_UNDECOMPOSED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "ـ": ""})
+
+
+class _Letters(dict[int, str]):
+    """A table for str.translate that folds letters and blanks out the rest, filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        if char.isalnum() or is_mark(char):
+            bare = _ACCENT.sub("", unicodedata.normalize("NFD", char.casefold()))
+            self[code] = unicodedata.normalize("NFC", bare).translate(_UNDECOMPOSED)
+        else:
+            self[code] = "" if char in "\u00ad\u200c\u200d\u2060" else " "
+        return self[code]
+
+
+_LETTERS = _Letters()
+
+
+def fuzzy(answer: str, ideal: str) -> bool:
+    """One side has all the words of the other."""
+    if answer == ideal:
+        return True
+    given, wanted = set(_words(answer)), set(_words(ideal))
+    return bool(given and wanted) and (_covers(given, wanted) or _covers(wanted, given))
+
+
+def f1(answer: str, ideal: str) -> float:
+    """The harmonic mean of precision and recall over words, or over characters in scripts without spaces."""
+    if answer == ideal:
+        return 1.0
+    given, wanted = _tokens(answer), _tokens(ideal)
+    if set(wanted).isdisjoint(given):
+        return 0.0
+    return 2 * (Counter(wanted) & Counter(given)).total() / (len(given) + len(wanted))
+
+
+def _covers(words: set[str], others: set[str]) -> bool:
+    missing = others - words
+    if not missing:
+        return True
+    if not all(is_unspaced(word[0]) for word in missing):
+        return False
+    text = " ".join(words)
+    return all(word in text for word in missing)
+
+
+def _tokens(text: str) -> list[str]:
+    words = _words(text)
+    if text.isascii():
+        return words
+    return [token for word in words for token in (word if is_unspaced(word[0]) else (word,))]
+
+
+def _words(text: str) -> list[str]:
+    text = plain_signs(text)
+    numbers, rest, done = [], [], 0
+    for start, end in number_spans(text):
+        numbers.append(number_key(text[start:end]))
+        rest.append(text[done:start])
+        done = end
+    letters = " ".join([*rest, text[done:]]).translate(_LETTERS)
+    words = letters.split() if letters.isascii() else _script_run().findall(letters)
+    return [word for word in words if word not in _ARTICLES] + numbers or words
+
+
+@cache
+def _script_run() -> re.Pattern[str]:
+    # Such wide ranges take milliseconds to compile, which an import should not cost.
+    return re.compile(f"[{UNSPACED}]+|[^ {UNSPACED}]+")

@@ -1,0 +1,43 @@
+"""The includes template's rule."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from evalspec.rules.numbers import number_spans, plain_signs
+from evalspec.rules.text import splits_word
+
+
+def includes(answer: str, ideal: str) -> bool:
+    """The ideal is in the answer, and not as a piece of a number or, if it is a short word, of a longer word."""
+    answer, ideal = plain_signs(answer), plain_signs(ideal)
+    if ideal not in answer:
+        return False
+    size = len(ideal)
+    if _is_short_word(ideal):
+        return any(not (splits_word(answer, at) or splits_word(answer, at + size)) for at in _places(answer, ideal))
+    if not any(map(str.isdecimal, ideal)):
+        return True
+
+    inside_number = bytearray(len(answer) + 1)
+    signs = set()
+    for start, end in number_spans(answer):
+        inside_number[start + 1 : end] = b"\1" * (end - start - 1)
+        if answer[start] == "-":
+            signs.add(start)
+    negative = ideal[0] == "-" and next(number_spans(ideal))[0] == 0
+    return any(
+        not (inside_number[at] or inside_number[at + size]) and (not negative or at in signs)
+        for at in _places(answer, ideal)
+    )
+
+
+def _is_short_word(text: str) -> bool:
+    if len(text) > 3 or not text.isalpha():
+        return False
+    return text.isascii() or all(unicodedata.name(char, "").startswith("LATIN") for char in text)
+
+
+def _places(text: str, part: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(part, at + 1)) >= 0:
+        yield at

@@ -1,0 +1,105 @@
+"""The json template's rule: equal structure."""
+
+import json
+import re
+from decimal import Decimal
+from typing import Any
+
+from evalspec.rules.numbers import exact_decimal, spell
+from evalspec.rules.text import normalize, unify
+
+_LANGUAGE = re.compile(r'[ \t]*[A-Za-z][\w+-]*(?=\s+\S|[{\["])')
+
+
+def unfence(text: str) -> str:
+    """The text without outer whitespace, and without a Markdown code fence that encloses all of it."""
+    text = text.strip()
+    if not (text.startswith(("```", "~~~")) and text.endswith(text[:3])):
+        return text
+    body = text.strip(text[0])
+    language = _LANGUAGE.match(body)
+    return body[language.end() if language else 0 :].strip()
+
+
+def alternatives(ideal: Any) -> list[Any]:
+    """A list of texts is alternatives. Any other ideal, a list too, is the only one."""
+    return ideal if isinstance(ideal, list) and ideal and all(isinstance(item, str) for item in ideal) else [ideal]
+
+
+def json_ideals(ideal: Any) -> list[Any]:
+    """A row's ideal as parsed alternatives. Raises ValueError if one is not JSON."""
+    values = []
+    for item in alternatives(ideal):
+        try:
+            values.append(_parse(unfence(item) if isinstance(item, str) else json.dumps(item)))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise not_json(item, error) from None
+    return values
+
+
+def not_json(ideal: Any, error: Exception) -> ValueError:
+    """The error for an ideal that could not be parsed."""
+    if isinstance(error, RecursionError):
+        return ValueError("the ideal is nested too deeply")
+    shown = str(ideal)
+    return ValueError(f"the ideal {shown[:60] + '...' * (len(shown) > 60)!r} is not JSON ({error})")
+
+
+def json_match(answer: str, ideals: list[Any]) -> bool:
+    """The answer is JSON with the structure of one of the ideals, which come from json_ideals."""
+    given = _read(answer)
+    return given is not None and any(given == _canonical(ideal) for ideal in ideals)
+
+
+def json_vote(answer: str) -> str:
+    """One form for all answers of equal structure."""
+    return _read(answer) or f"not JSON: {normalize(answer)}"
+
+
+def _read(answer: str) -> str | None:
+    text = unfence(answer)
+    # As written first, since narrowing a full-width quote inside a string would end that string.
+    for spelling in (text,) if text.isascii() else (text, unify(text)):
+        try:
+            return _canonical(_parse(spelling))
+        except (ValueError, RecursionError):
+            continue
+    return None
+
+
+def _number(text: str) -> Decimal:
+    value = exact_decimal(text)
+    if not value.is_finite():
+        raise ValueError(f"{text[:30]} is not a number that JSON can hold")
+    return value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = {unify(key): value for key, value in pairs}
+    if len(members) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return members
+
+
+_parse = json.JSONDecoder(
+    parse_float=_number, parse_int=Decimal, parse_constant=_number, object_pairs_hook=_object
+).decode
+
+
+def _canonical(value: Any) -> str:
+    """A flat spelling in which each container states its size, so that depth needs no recursion."""
+    parts, pending = [], [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            parts.append(repr(unify(item)))
+        elif isinstance(item, dict):
+            parts.append(f"{{{len(item)}}}")
+            for key in sorted(item):
+                pending += (item[key], key)
+        elif isinstance(item, list):
+            parts.append(f"[{len(item)}]")
+            pending += item
+        else:
+            parts.append(spell(item) if isinstance(item, Decimal) else str(item))
+    return " ".join(parts)

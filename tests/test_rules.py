@@ -1,0 +1,167 @@
+"""The grading rules on small cases: the tables in cases/, then what their format cannot say."""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from evalspec.rules import compat
+from evalspec.rules.extract import extractor
+from evalspec.rules.fuzzy import f1, fuzzy
+from evalspec.rules.includes import includes
+from evalspec.rules.match import MODES, parse_number, vote
+from evalspec.rules.structure import json_ideals, json_match, json_vote
+from evalspec.rules.text import normalize, reasoning_of, strip_reasoning
+from evalspec.rules.verdict import as_label, read_verdict
+
+
+def cases(pattern):
+    return [
+        pytest.param(json.loads(line), id=f"{path.stem}:{number}")
+        for path in sorted((Path(__file__).parent / "cases").glob(pattern))
+        for number, line in enumerate(path.read_bytes().splitlines(), 1)
+    ]
+
+
+def texts(ideal):
+    return [str(item) for item in (ideal if isinstance(ideal, list) else [ideal])]
+
+
+def grade(template, grading, ideal, reply):
+    answer = strip_reasoning(reply)
+    if "extract" in grading:
+        answer = extractor(grading["extract"])(answer)
+    if template == "json":
+        return json_match(answer, json_ideals(ideal))
+    rule = {"match": MODES[grading.get("mode", "prefix")], "includes": includes, "fuzzy": fuzzy}[template]
+    fold = str.casefold if grading.get("ignore_case") else str
+    answer = fold(normalize(answer))
+    return bool(answer) and any(rule(answer, fold(normalize(text))) for text in texts(ideal))
+
+
+def grade_compat(template, grading, ideal, reply):
+    if template == "json":
+        return compat.json_match(reply, compat.json_ideals(ideal))
+    options = [grading.get("ignore_case", False)] if template == "includes" else []
+    return any(getattr(compat, template)(reply, text, *options) for text in texts(ideal))
+
+
+@pytest.mark.parametrize("case", cases("grading*.jsonl"))
+def test_a_case_gets_its_grade(case):
+    rule = grade_compat if "compat" in case["grading"] else grade
+    assert rule(case["template"], case["grading"], case["ideal"], case["prediction"]) is case["correct"], case
+
+
+@pytest.mark.parametrize("case", cases("verdicts*.jsonl"))
+def test_a_judge_reply_gets_its_verdict(case):
+    label = read_verdict(case["reply"], list(case["labels"]))
+    assert (None if label is None else case["labels"][label] == 1) is case["correct"], case
+
+
+@pytest.mark.parametrize(
+    ("reply", "thinking", "answer"),
+    [
+        ("x", "", "x"),
+        ("<think>a</think>\nx <think>b</think>y", "a\nb", "x y"),
+        ("a</think>x", "a", "x"),
+        ("x<think>a", "a", ""),
+        ("<think>a<think>b</think>c</think>x", "a\nb\nc", "x"),
+    ],
+)
+def test_a_reply_divides_into_thinking_and_answer(reply, thinking, answer):
+    assert (reasoning_of(reply), strip_reasoning(reply)) == (thinking, answer)
+
+
+@pytest.mark.parametrize(
+    ("reply", "labels", "marker", "label"),
+    [
+        ("解释：一致\n结论：正确", ["正确", "错误"], "结论", "正确"),
+        ("两者不同。**最终结论**：错误。", ["正确", "错误"], "结论", "错误"),
+        ("结论：正确或错误", ["正确", "错误"], "结论", None),
+        ("reasoning: same\ncorrect: YES\nconfidence: 90", ["yes", "no"], "correct", "yes"),
+        ("Score (1-2): 2", ["1", "2"], "Score (1-2):", "2"),
+        ("verdict: not attempted", ["CORRECT", "NOT_ATTEMPTED"], "Verdict", "NOT_ATTEMPTED"),
+        ("Verdict: [[A>>B]]", ["A>B", "A>>B", "A=B"], "Verdict", "A>>B"),
+        ("Verdict: A-", ["A", "A-", "A+"], "Verdict", "A-"),
+        ("Verdict: −1", ["-1", "0", "1"], "Verdict", "-1"),
+        ("Verdict: 👍", ["👍", "👎"], "Verdict", "👍"),
+        ("Verdict: a", ["a", "A"], "Verdict", None),
+    ],
+)
+def test_the_marker_and_labels_are_the_specs_own(reply, labels, marker, label):
+    assert read_verdict(reply, labels, marker) == label
+
+
+@pytest.mark.parametrize(
+    ("value", "labels", "label"),
+    [
+        (" YES. ", ["yes", "no"], "yes"),
+        (False, ["Yes", "No"], "No"),
+        (True, ["True", "False"], "True"),
+        (True, ["A", "B"], None),
+        (1.0, ["0", "1"], "1"),
+        (0, ["0", "1"], "0"),
+        (0.5, ["0", "1"], None),
+        ("yes, or no", ["yes", "no"], None),
+        (None, ["None", "Some"], None),
+        (["yes"], ["yes", "no"], None),
+    ],
+)
+def test_a_structured_field_names_a_label(value, labels, label):
+    assert as_label(value, labels) == label
+
+
+@pytest.mark.parametrize(
+    ("mode", "same", "other"),
+    [
+        ("number", ["18", "18.00", "$18", "1.8e1"], "180"),
+        ("number", ["0", "-0.0"], "none"),
+        ("quasi_exact", ["1000", "$1,000", "1000.0"], "1;000"),
+        ("quasi_exact", ["1,2", "1; 2.0"], "12"),
+        ("quasi_exact", ["St. Louis", "st louis"], "Louis"),
+        ("prefix", ["Paris", "Paris."], "paris"),
+        ("exact", ["Paris"], "Paris."),
+    ],
+)
+def test_equal_answers_share_a_vote(mode, same, other):
+    assert {vote(mode, answer) for answer in same} == {vote(mode, same[0])}
+    assert vote(mode, other) != vote(mode, same[0])
+
+
+def test_equal_structures_share_a_vote():
+    assert json_vote('{"a": 1, "b": []}') == json_vote('```json\n{"b": [], "a": 1.0}\n```') != json_vote('{"a": 1}')
+    assert json_vote("True") != json_vote("true")
+
+
+@pytest.mark.parametrize(
+    ("answer", "ideal", "score"),
+    [
+        ("the red fox", "Red fox", 1),
+        ("red red", "red fox", 0.5),
+        ("cat", "dog", 0),
+        ("是长江", "长江", 0.8),
+        ("?", "!", 0),
+    ],
+)
+def test_f1_counts_shared_words(answer, ideal, score):
+    assert f1(answer, ideal) == score
+
+
+def test_a_number_keeps_every_digit():
+    assert parse_number("-$1,234.000000000000000000000000000001") == Decimal("-1234.000000000000000000000000000001")
+
+
+@pytest.mark.parametrize("setting", [{"regex": "("}, {"regex": "a{99999999999999999999}"}, "first_number"])
+def test_a_bad_extractor_is_refused(setting):
+    with pytest.raises(ValueError, match="is not"):
+        extractor(setting)
+
+
+@pytest.mark.parametrize("parse", [json_ideals, compat.json_ideals])
+@pytest.mark.parametrize(
+    ("ideal", "cause"), [(["1", "Paris"], "'Paris' is not JSON"), ("[" * 10**6, "too deeply")], ids=["text", "deep"]
+)
+def test_an_ideal_that_is_not_json_is_refused(parse, ideal, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse(ideal)
