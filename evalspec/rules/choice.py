@@ -11,23 +11,26 @@ _LETTER = re.compile(r"(?<![A-Za-z\d°\\])(?<![A-Za-z][.'’-])[A-Ja-j](?![A-Za-
 
 _CUE = re.compile(
     r"""(?:
-        (?:answer|(?:correct|right|best|my|final)\ (?:option|choice|letter))
+        (?:(?<!wrong\ )(?<!incorrect\ )answer|(?:correct|right|best|my|final)\ (?:option|choice|letter))
         (?:\ to\ th\w+\ question)?(?:\ is|\ (?:would|should|must|will)\ be|\ ?[:=\n—-])
-      | \b(?:choose|pick|select|go\ with) | \\boxed | <answer>
+      | \b(?<!not\ )(?<!n['’]t\ )(?:choose|pick|select|go\ with) | \\boxed | <answer>
       | (?:^|\n)(?:option|choice)\ ?:
       | (?:答案|正确选项|正確選項)(?:应该|应|應該|應)?[是为為]? | (?<!不)[选選][择擇]? | (?:答え|正解)は? | 답은?
     )
-    [\s:]*(?:(?:therefore|thus|clearly|probably|likely|option|choice|letter|选项),?\ ?){0,2}[\s(\['‘【「]*\Z""",
+    [\s:]*(?:(?:therefore|thus|clearly|probably|likely|option|choice|letter|选项),?\ ?){0,2}[\s:(\['‘【「]*""",
     re.I | re.VERBOSE,
 )
-_CUE_REACH = 60
-_CALLED_RIGHT = re.compile(r"\)? (?:is (?:the )?(?:correct|right|best|answer)\b|是正确)")
+_LOOK_BACK = 12
+_CALLED_RIGHT = re.compile(
+    r"\)? (?:is (?:correct|right|the (?:(?:correct|right|best) )?(?:answer|option|choice|one))\b|是正确)"
+)
 _LABELS_A_LINE = re.compile(r"[.):\]]| ?\n| [-–—(]")
-_CLOSED = re.compile(r" ?(?:[.,;:!)\]<。\n]|\Z)")
+_CLOSED = re.compile(r" ?(?:[.,;:!)\]<。\n]|\Z|because\b|since\b)")
 _NEXT_WORD = re.compile(r" (?!(?:is|because|since|as|and|or|but|seems|fits|matches|given|which|with|for)\b)[a-z\d]")
 _HEDGE = re.compile(
     r"\)?(?:,? or |/| ?或者? ?)\(?[A-J](?![A-Za-z]| [a-z]+n't)|\)?(?: and |, ?|、|和)\(?[A-J]\)?(?:[.,。\n]|\Z)"
 )
+_OFFERED_SECOND = re.compile(r"\b[A-J]\)? or \(?\Z")
 _DENIALS = ("not ", "not (", "not option ", "n't ", "n't (", "ruled out ", "rule out ", "不是", "不选")
 
 
@@ -36,19 +39,20 @@ def choice(text: str) -> str:
     text = normalize(text)
     if len(text) > 1:
         text = _SPACES.sub(" ", _MARKUP.sub(_keep_apart, text)).strip()
+    after_cue = {cue.end() for cue in _CUE.finditer(text)}
     stated, mentioned = None, ""
     line_labels: list[re.Match[str]] = []
     for found in _LETTER.finditer(text):
         start, end = found.span()
-        before = text[max(start - _CUE_REACH, 0) : start]
+        before = text[max(start - _LOOK_BACK, 0) : start]
         if not _is_option(found, before):
             continue
-        if _CUE.search(before) or _CALLED_RIGHT.match(text, end):
+        if start in after_cue or _CALLED_RIGHT.match(text, end):
             stated = "" if _HEDGE.match(text, end) else found[0]
         elif before.rstrip("([ ")[-1:] in ("", "\n") and _LABELS_A_LINE.match(text, end):
             line_labels.append(found)
         if (found[0].isupper() or before[-1:] in "([") and not before.endswith(_DENIALS):
-            mentioned = found[0]
+            mentioned = "" if _OFFERED_SECOND.search(before) else found[0]
     if stated is not None:
         return stated.upper()
     # Several lines that open with a letter go through the options.
