@@ -1,0 +1,113 @@
+"""Rows from a grid of cells as people lay it out: titles above the header, gaps, and a totals row below."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from evalspec.data.formats.files import Rows
+from evalspec.errors import EvalspecError
+
+# A row's number with its cells, or else with the cause and the fix of a broken one.
+Grid = Iterable[tuple[int, list[Any] | str]]
+Cells = Sequence[Any]
+
+HEAD_ROWS = 100
+_TOTALS = re.compile(r"(grand )?(totals?|sum):?( [-+\d.,%]+)*")
+_MARKDOWN_RULE = re.compile(r":?-{3,}:?")
+
+
+def name(cell: object) -> str:
+    return str(cell).removeprefix("\ufeff").strip()
+
+
+def filled(cells: Cells) -> list[str]:
+    """The casefolded text of the cells that hold any."""
+    return [text.casefold() for cell in cells if (text := name(cell))]
+
+
+def hits(cells: Cells, columns: Collection[str]) -> int:
+    return sum(text in columns for text in set(filled(cells)))
+
+
+def find_header(head: Sequence[Cells], columns: Collection[str]) -> int:
+    """The header's index among a table's first non-empty rows."""
+    counts = [len(filled(cells)) for cells in head]
+    best = max(range(len(head)), key=lambda index: hits(head[index], columns))
+    found = hits(head[best], columns)
+    # One name alone may be a value, such as "question" in a column of kinds. Then a row as wide lies above it.
+    if found > 1 or (found == 1 and max(counts[:best], default=0) < counts[best]):
+        return best
+    widths = [_width(cells) for cells in head]
+    usual, _ = max(Counter(widths).items(), key=lambda item: (item[1], item[0]))
+    wide = (index for index, width in enumerate(widths) if width >= usual and (counts[index] > 1 or usual == 1))
+    return next(wide, 0)
+
+
+def read(path: Path, grid: Grid, columns: Collection[str]) -> Rows:
+    body: Iterator[tuple[int, list[Any] | str]] = (row for row in grid if not _is_blank(row[1]))
+    first = list(islice(body, HEAD_ROWS))
+    head = [(number, cells) for number, cells in first if not isinstance(cells, str)]
+    if not head:
+        yield from ((number, cells) for number, cells in first if isinstance(cells, str))
+        return
+    index = find_header([cells for _, cells in head], columns)
+    line, cells = head[index]
+    header = [name(cell) for cell in cells[: _width(cells)]]
+    _check_header(path, line, header, head[:index])
+    rest = chain((row for row in first if row[0] > line or isinstance(row[1], str)), body)
+    yield from _without_totals(_under_header(header, rest, columns))
+
+
+def _is_blank(cells: Cells) -> bool:
+    return all(not (text := name(cell)) or _MARKDOWN_RULE.fullmatch(text) for cell in cells)
+
+
+def _width(cells: Cells) -> int:
+    return max((index for index, cell in enumerate(cells, 1) if name(cell)), default=0)
+
+
+def _check_header(path: Path, line: int, header: list[str], above: Sequence[tuple[int, Cells]]) -> None:
+    names = filled(header)
+    if repeated := [text for text, count in Counter(names).items() if count > 1]:
+        raise EvalspecError(f'{path}:{line}: the header has more than one column "{repeated[0]}". Rename one of them.')
+    wide = [number for number, cells in above if len(filled(cells)) >= len(names)]
+    # Pairs such as "Exported, Monday" with a gap below them are details of the export, not a table.
+    if len(wide) > 1 and (len(names) > 2 or wide[-1] == line - 1):
+        raise EvalspecError(
+            f"{path}:{line}: this looks like the header, but the rows from {wide[0]} on look like data. "
+            "Keep one table, with its header first."
+        )
+
+
+def _under_header(header: list[str], grid: Grid, columns: Collection[str]) -> Rows:
+    width, names = len(header), set(filled(header))
+    known = names.union(columns)
+    for number, cells in grid:
+        if isinstance(cells, str):
+            yield number, cells
+        elif len(cells) < width:
+            fix = "Add a separator for each empty cell, and put quotes around a cell with line breaks."
+            yield number, f"the row has fewer cells ({len(cells)}) than the header ({width}). {fix}"
+        elif filled(cells[width:]):
+            fix = "Name every column, and put quotes around a cell that holds the separator."
+            yield number, f"the row has more cells ({_width(cells)}) than the header ({width}). {fix}"
+        elif known.issuperset(texts := filled(cells)) and len(set(texts)) >= min(len(names), 2):
+            yield number, "the header is repeated here. Delete this row, or keep each table in a file of its own."
+        else:
+            yield number, {column: cell for column, cell in zip(header, cells, strict=False) if column}
+
+
+def _without_totals(rows: Rows) -> Rows:
+    last = next(rows, None)
+    if last is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    number, values = last
+    if isinstance(values, dict) and _TOTALS.fullmatch(" ".join(filled(list(values.values())))):
+        last = number, "the last row looks like a totals row. Delete it, or move it up if it is a question."
+    yield last
