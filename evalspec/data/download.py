@@ -1,0 +1,132 @@
+"""HTTP downloads with retries, and the cache that keeps them."""
+
+import os
+import re
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from urllib.parse import unquote
+
+from evalspec import jsonio, limits
+from evalspec.errors import EvalspecError
+from evalspec.secrets import redact
+from evalspec.version import __version__
+
+if TYPE_CHECKING:
+    import httpx2
+
+T = TypeVar("T")
+
+RETRY_PAUSES = (0.3, 1.0, 2.0)
+CONNECT_SECONDS = 5
+SILENT_SECONDS = 30
+USE_LOCAL_FILE = "or download the file yourself and name the local file with data=FILE."
+
+
+class Refused(EvalspecError):
+    """The server answered with an error status."""
+
+    def __init__(self, url: str, status: int, headers: Mapping[str, str]) -> None:
+        super().__init__(f"{redact(url)}: the server answered HTTP {status}. Check the address, {USE_LOCAL_FILE}")
+        self.status = status
+        self.headers = headers
+
+
+def cache_dir() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("EVALSPEC_CACHE") or platformdirs.user_cache_path("evalspec")).expanduser()
+
+
+def cached_path(url: str) -> Path:
+    """Where a download is kept. Only the end of the remote name is used, with nothing that a path gives meaning to."""
+    name = unquote(re.split(r"[?#]", url)[0].rpartition("/")[2])
+    return cache_dir() / "downloads" / jsonio.digest(url) / (re.sub(r"[^\w.-]", "_", name)[-60:].strip(".") or "file")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """A file in the cache that appears under its name only once it is complete."""
+    partial = path.with_name(f"{uuid.uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise EvalspecError(
+            f"{path.parent}: cannot write to the cache ({error.strerror}). Set EVALSPEC_CACHE to another folder."
+        ) from None
+
+
+def save(url: str, headers: Mapping[str, str], path: Path) -> None:
+    def write(response: "httpx2.Response") -> None:
+        with writing(path) as file, _progress(path.name, _length(response)) as show:
+            for chunk in chunks(url, response, limits.DOWNLOAD_BYTES):
+                file.write(chunk)
+                show(response.num_bytes_downloaded)
+
+    get(url, headers, write)
+
+
+def get(url: str, headers: Mapping[str, str], take: Callable[["httpx2.Response"], T]) -> T:
+    """What `take` makes of the streamed response. It is called again if the connection breaks."""
+    import httpx2
+
+    # httpx2 drops the Authorization header when a redirect leaves the origin.
+    headers = {"User-Agent": f"evalspec/{__version__}", "Accept-Encoding": "identity", **headers}
+    timeout = httpx2.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS)
+    failure: EvalspecError
+    for pause in (0, *RETRY_PAUSES):
+        time.sleep(pause)
+        try:
+            with httpx2.stream("GET", url, headers=headers, timeout=timeout, follow_redirects=True) as response:
+                if response.status_code == 200:
+                    return take(response)
+                failure = Refused(url, response.status_code, response.headers)
+                if response.status_code < 500 and response.status_code not in (408, 429):
+                    break
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            cause = f"{url}: the download failed ({error or type(error).__name__})"
+            failure = EvalspecError(f"{redact(cause)}. Check the address and the network, {USE_LOCAL_FILE}")
+            # A timeout has been waited for already.
+            if not isinstance(error, httpx2.NetworkError | httpx2.RemoteProtocolError):
+                break
+    raise failure
+
+
+def chunks(url: str, response: "httpx2.Response", limit: int) -> Iterator[bytes]:
+    announced, size = _length(response) or 0, 0
+    for chunk in response.iter_bytes():
+        size += len(chunk)
+        if max(announced, size) > limit:
+            raise EvalspecError(
+                f"{redact(url)}: the download is larger than the limit of {limit / limits.MB:,g} MB. "
+                f"Name a smaller file, {USE_LOCAL_FILE}"
+            )
+        yield chunk
+
+
+def _length(response: "httpx2.Response") -> int | None:
+    length = response.headers.get("Content-Length", "")
+    return int(length) if length.isdecimal() else None
+
+
+@contextmanager
+def _progress(name: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich import console, progress
+
+    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), progress.DownloadColumn()
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(name, total=total)
+        yield lambda done: bar.update(task, completed=done)
