@@ -49,7 +49,7 @@ def choose(repo: str, files: Sequence[str], choice: str | None) -> list[str]:
     found = [model for model in found if not (PART.search(model) and PART.sub("", model) in found)]
     if len(found) > 1:
         raise EvalspecError(
-            f"local:{repo}: several models fit. Name one as local:{repo}:FILE, where FILE is one of: {', '.join(found)}."
+            f"local:{repo}: several models fit. Write local:{repo}:FILE, with one of these as FILE: {', '.join(found)}."
         )
     return _parts(repo, files, found[0])
 
