@@ -1,0 +1,30 @@
+"""The floor: read, post, parse, compare. It checks nothing, retries nothing and stores nothing."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import aiohttp
+
+
+async def worker(session: aiohttp.ClientSession, url: str, lines: Iterator[str], grades: list[bool]) -> None:
+    for line in lines:
+        row = json.loads(line)
+        body = {"model": "m", "messages": [{"role": "user", "content": row["input"]}], "temperature": 0}
+        async with session.post(url, json=body) as response:
+            reply = json.loads(await response.read())
+        grades.append(reply["choices"][0]["message"]["content"].startswith(row["ideal"]))
+
+
+async def main(data: str, base_url: str, concurrency: int) -> None:
+    grades: list[bool] = []
+    url = f"{base_url}/chat/completions"
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=concurrency)) as session:
+        with Path(data).open(encoding="utf-8") as lines:
+            await asyncio.gather(*(worker(session, url, lines, grades) for _ in range(concurrency)))
+    print(json.dumps({"metrics": {"accuracy": sum(grades) / len(grades)}, "counts": {"graded": len(grades)}}))
+
+
+asyncio.run(main(sys.argv[1], sys.argv[2], int(sys.argv[3])))

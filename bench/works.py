@@ -1,0 +1,82 @@
+"""What is measured, and the figures that evalspec has to reach."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+SEARCH_BYTES = 20_000
+
+FLOOR, EVALSPEC, LM_EVAL, INSPECT = "bare aiohttp", "evalspec", "lm-evaluation-harness", "inspect_ai"
+RESUMED, FIFTH = "evalspec, resumed", "evalspec, a fifth of the samples"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The row's figure is at most `limit`, or that many times the figure of the row `of`."""
+
+    figure: str
+    limit: float
+    of: str | None = None
+    row: str = EVALSPEC
+
+
+@dataclass(frozen=True)
+class Work:
+    title: str
+    samples: int
+    rows: tuple[str, ...]
+    targets: tuple[Target, ...]
+    concurrency: int = 64
+    delay: float = 0
+    reply_bytes: int = 0
+    turns: int = 1
+
+
+ALL = (FLOOR, EVALSPEC, LM_EVAL, INSPECT)
+BIG = (FLOOR, EVALSPEC, RESUMED, FIFTH)
+# Time counts as linear if five times the samples take five times as long, give or take a tenth.
+SCALES = (Target("wall", 5.5, FIFTH), Target("memory", 300), Target("memory", 300, row=RESUMED))
+
+WORKS = {
+    "one": Work("1 sample", 1, ALL, (Target("CPU", 0.5, LM_EVAL),)),
+    "instant": Work(
+        "20,000 samples, instant replies, 64 in flight", 20_000, ALL, (Target("CPU", 1.5, FLOOR), Target("memory", 120))
+    ),
+    "slow": Work(
+        "5,000 samples, 0.5 s replies, 512 in flight",
+        5_000,
+        ALL,
+        (Target("span", 1.1, FLOOR), Target("wall", 1.3, FLOOR)),
+        concurrency=512,
+        delay=0.5,
+    ),
+    "many": Work("200,000 samples, instant replies, 64 in flight", 200_000, BIG, SCALES),
+    "long": Work("5,000 replies of 100 kB, 64 in flight", 5_000, BIG, SCALES, reply_bytes=100_000),
+    "agent": Work(
+        "500 rollouts of 30 turns with 20 kB tool results, 64 at a time",
+        500,
+        (EVALSPEC,),
+        (Target("memory", 300),),
+        turns=30,
+    ),
+}
+
+
+def ideal(number: int) -> str:
+    return str(number + 7)
+
+
+def reply_to(number: int) -> str:
+    """One reply in four is wrong, so a harness that does not compare cannot get the score."""
+    return "unknown" if number % 4 == 3 else ideal(number)
+
+
+def expected_accuracy(samples: int) -> float:
+    return sum(reply_to(number) == ideal(number) for number in range(samples)) / samples
+
+
+def write_data(path: Path, samples: int) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for number in range(samples):
+            question = f"Crate {number} holds seven more jars than its number. How many jars is that? Give only digits."
+            file.write(json.dumps({"input": question, "ideal": ideal(number)}) + "\n")
