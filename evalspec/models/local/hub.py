@@ -1,10 +1,12 @@
 """Choosing and downloading a model's files on the Hugging Face hub."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from evalspec.errors import EvalspecError, did_you_mean, require
 from evalspec.models.local import smollm
@@ -25,7 +27,19 @@ def list_files(repo: str) -> tuple[str, list[str]]:
 
 def download(repo: str, revision: str, files: Sequence[str]) -> list[Path]:
     with _hub(repo) as hub:
-        return [Path(hub.hf_hub_download(repo, file, revision=revision)).absolute() for file in files]
+        paths = [hub.hf_hub_download(repo, file, revision=revision, tqdm_class=_bar()) for file in files]
+    return [Path(path).absolute() for path in paths]
+
+
+def _bar() -> type:
+    """The client's progress bar, a line below the run's own. That one replaces sys.stderr, to catch whole lines."""
+    base: Any = require("huggingface_hub.utils", "local").tqdm
+
+    class Bar(base):  # type: ignore[misc]
+        def __init__(self, *args: Any, **settings: Any) -> None:
+            super().__init__(*args, **settings | {"file": sys.__stderr__, "position": 1, "leave": False})
+
+    return Bar
 
 
 def choose(repo: str, files: Sequence[str], choice: str | None) -> list[str]:
