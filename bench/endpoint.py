@@ -9,7 +9,7 @@ import re
 import sys
 import time
 
-from works import SEARCH_BYTES, reply_to
+from works import SEARCH_BYTES, SEARCH_RESULTS, reply_to
 
 LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 QUESTION = re.compile(rb"Crate (\d+) ")
@@ -35,8 +35,12 @@ class Endpoint:
         self.delay, self.turns = delay, turns
         self.padding = json.dumps(prose(reply_bytes), ensure_ascii=False)[1:-1].encode()
         results = [
-            {"url": f"https://example.org/{n}", "title": f"Ledger {n}", "content": prose(SEARCH_BYTES // 10)}
-            for n in range(10)
+            {
+                "url": f"https://example.org/{n}",
+                "title": f"Ledger {n}",
+                "content": prose(SEARCH_BYTES // SEARCH_RESULTS),
+            }
+            for n in range(SEARCH_RESULTS)
         ]
         self.results = json.dumps({"query": "crate", "results": results, "unresponsive_engines": []}).encode()
         self.requests = self.searches = self.longest_request = 0

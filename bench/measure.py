@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
-from works import FLOOR, INSPECT, LM_EVAL, RESUMED, SEARCH_BYTES, Work, expected_accuracy, write_data
+from works import FLOOR, INSPECT, LM_EVAL, RESUMED, SEARCH_BYTES, SEARCH_RESULTS, Work, expected_accuracy, write_data
 
 HERE = Path(__file__).resolve().parent
 PEERS = {
@@ -75,7 +75,8 @@ def _command(row: str, work: Work, folder: Path, url: str) -> list[str]:
         return [str(peer_python(row)), str(HERE / "clients" / PEERS[row][0]), *arguments]
     spec = "template: match\ndata: data.jsonl\n"
     if work.turns > 1:
-        spec += f'agent: {{max_turns: 40, tools: [{{search: {{engine: searxng, url: "{url}"}}}}]}}\n'
+        search = {"engine": "searxng", "url": url, "results": SEARCH_RESULTS}
+        spec += f"agent: {json.dumps({'max_turns': 40, 'tools': [{'search': search}]})}\n"
     (folder / "bench.yaml").write_text(spec, encoding="utf-8")
     overrides = ["model=m", f"model.base_url={url}/v1", f"concurrency={work.concurrency}", "output=runs"]
     return [sys.executable, "-m", "evalspec", "run", "bench.yaml", *overrides, "--json"]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SEARCH_BYTES = 20_000
+# The search tool keeps 1,000 characters of each result.
+SEARCH_RESULTS = 20
 
 FLOOR, EVALSPEC, LM_EVAL, INSPECT = "bare aiohttp", "evalspec", "lm-evaluation-harness", "inspect_ai"
 RESUMED, FIFTH = "evalspec, resumed", "evalspec, a fifth of the samples"
