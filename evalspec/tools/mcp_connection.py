@@ -1,0 +1,116 @@
+"""One connection to an MCP server, through the official SDK."""
+
+import asyncio
+import logging
+import os
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TextIO
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+
+from evalspec.limits import REPLY_BYTES
+from evalspec.tools.calls import cause
+
+MOST_PAGES = 1000
+
+# Without a handler, the SDK's log of every stray line that a server prints is a traceback in the user's terminal.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+class StartError(Exception):
+    """The server did not get as far as listing its tools."""
+
+
+@dataclass(frozen=True)
+class Server:
+    command: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+    url: str
+    key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: mcp.Client
+    tools: list[mcp.Tool]
+    stderr: TextIO
+
+
+def last_words(stderr: TextIO) -> str:
+    """The end of what a server wrote to stderr, as a sentence to add to an error."""
+    size = os.fstat(stderr.fileno()).st_size
+    stderr.seek(max(size - 2000, 0))
+    lines = stderr.read().splitlines()[1 if size > 2000 else 0 :]
+    return f" Its stderr ends with: {' | '.join(lines[-3:])}" if lines else ""
+
+
+@asynccontextmanager
+async def connect(server: Server, timeout: float) -> AsyncIterator[Connection]:
+    """The client lives in a task of its own: its task groups would cancel ours when the server fails, and would wrap
+    every error that passes through them."""
+    ready: asyncio.Future[Connection] = asyncio.get_running_loop().create_future()
+    closing = asyncio.Event()
+
+    async def hold(stderr: TextIO) -> None:
+        async with AsyncExitStack() as stack:
+            client = await _client(server, stderr, stack)
+            ready.set_result(Connection(client, await _all_tools(client), stderr))
+            await closing.wait()
+
+    with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as stderr:
+        holder = asyncio.create_task(hold(stderr))
+        try:
+            await asyncio.wait((ready, holder), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            if not ready.done():
+                error = holder.exception() if holder.done() else None
+                reason = cause(error) if error else f"no answer in {timeout:g} seconds"
+                raise StartError(f"{reason}.{last_words(stderr)}")
+            yield ready.result()
+        finally:
+            closing.set()
+            if not ready.done():
+                holder.cancel()
+            # Shielded, so that a second Ctrl-C does not leave the server running.
+            await asyncio.shield(asyncio.gather(holder, return_exceptions=True))
+
+
+async def _client(server: Server, stderr: TextIO, stack: AsyncExitStack) -> mcp.Client:
+    if server.command:
+        program, *arguments = server.command
+        # The SDK starts it in a session of its own, which a Ctrl-C in the terminal does not reach.
+        parameters = mcp.StdioServerParameters(command=program, args=arguments, env=dict(server.env))
+        transport = mcp.stdio_client(parameters, errlog=stderr)
+    else:
+        http = httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {server.key}"} if server.key else {},
+            timeout=httpx2.Timeout(30, read=None),
+            limits=httpx2.Limits(max_connections=None),
+            event_hooks={"response": [_fail_if_down]},
+        )
+        await stack.enter_async_context(http)
+        transport = streamable_http_client(
+            server.url, http_client=http, max_sse_event_size=REPLY_BYTES, keep_open_on_network_error=True
+        )
+    return await stack.enter_async_context(mcp.Client(transport, cache=None, validate_tool_results=False))
+
+
+async def _fail_if_down(response: httpx2.Response) -> None:
+    """The SDK would report these like an error of the tool's own, which goes back to the model."""
+    status = response.status_code
+    if response.request.method == "POST" and (status in (401, 402, 403, 408, 429) or status >= 500):
+        raise httpx2.RequestError(f"HTTP {status}", request=response.request)
+
+
+async def _all_tools(client: mcp.Client) -> list[mcp.Tool]:
+    tools, cursor = [], None
+    for _ in range(MOST_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return tools
+    raise StartError(f"its list of tools has more than {MOST_PAGES} pages")

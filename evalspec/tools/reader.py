@@ -1,0 +1,98 @@
+"""Reads documents in worker processes.
+
+A thread would not do: a parser that hangs on a strange file could not be stopped, and one that crashes or runs out of
+memory would take the run with it.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Self
+
+from evalspec.errors import RolloutError, require
+from evalspec.limits import MB
+from evalspec.tools.calls import CallError, cause
+from evalspec.tools.formats import Document
+
+WORKERS = min(4, os.cpu_count() or 1)
+# Parsers keep caches and seldom hand memory back, so a worker is replaced once it has read this much.
+BYTES_PER_WORKER = 30 * MB
+
+
+@dataclass
+class _Worker:
+    process: asyncio.subprocess.Process
+    bytes_read: int = 0
+
+    @classmethod
+    async def start(cls) -> Self:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "evalspec.tools.worker"),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                limit=sys.maxsize // 2,
+                start_new_session=True,  # Out of reach of the Ctrl-C that lets rollouts in flight finish.
+            )
+        except OSError as error:
+            raise RolloutError(f"The process that reads documents did not start: {cause(error)}") from None
+        return cls(process)
+
+    async def ask(self, request: object) -> dict[str, str] | None:
+        """The reply, or None if the process has died."""
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        line = await self.process.stdout.readline()
+        return json.loads(line) if line.endswith(b"\n") else None
+
+    async def stop(self) -> None:
+        with suppress(ProcessLookupError):
+            self.process.kill()
+        await self.process.communicate()
+
+
+class Reader:
+    """A few workers, started when first needed. `modules` are the libraries of the "agent" extra that they will use."""
+
+    def __init__(self, *modules: str) -> None:
+        for module in modules:
+            if not find_spec(module):  # Only the workers need to spend memory on importing it.
+                require(module, "agent")
+        self._modules = modules
+        self._idle: list[_Worker] = []
+        self._turns = asyncio.Semaphore(WORKERS)
+
+    async def read(self, document: Document, offset: int, max_chars: int, seconds: float) -> str:
+        """An excerpt of the document. Waiting for a worker is not counted, so a busy machine fails no page."""
+        async with self._turns:
+            size = Path(document.path).stat().st_size
+            worker = self._idle.pop() if self._idle else await _Worker.start()
+            reply = None
+            try:
+                if (loaded := await worker.ask({"load": self._modules})) != {}:
+                    reason = loaded["error"] if loaded else "it ended"
+                    raise RolloutError(f"The process that reads documents is not working: {reason}")
+                async with asyncio.timeout(seconds):
+                    reply = await worker.ask({"document": asdict(document), "offset": offset, "max_chars": max_chars})
+            except TimeoutError:
+                raise CallError("reading it took too long.") from None
+            finally:
+                worker.bytes_read += size
+                if reply and worker.bytes_read < BYTES_PER_WORKER:
+                    self._idle.append(worker)
+                else:
+                    await worker.stop()
+        if not reply or "error" in reply:
+            raise CallError(f"it cannot be read: {reply['error'] if reply else 'the parser crashed'}.")
+        return reply["text"]
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().stop()
