@@ -1,0 +1,47 @@
+"""The signal by which any part of a run tells all the others to start nothing new."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from evalspec.errors import EvalspecError
+
+
+class Halted(BaseException):
+    """Raised in place of a request once the run is halted. The rollout stays pending.
+
+    Like a cancellation it is no Exception, so that a custom Eval's `except Exception` cannot turn it into a grade.
+    """
+
+
+class Halt:
+    def __init__(self) -> None:
+        self.status: str | None = None
+        self.reason = ""
+        self.error: EvalspecError | None = None
+        self.interrupted = False
+        self.event = asyncio.Event()
+        self.on_failure: Callable[[], None] = lambda: None
+
+    def stop(self, status: str, reason: str) -> None:
+        if self.status is None:
+            self.status, self.reason = status, reason
+        self.event.set()
+
+    def fail(self, error: EvalspecError) -> None:
+        """Stop for something that the user must correct."""
+        if self.error is None:
+            self.error = error
+            self.on_failure()
+        self.stop("incomplete", str(error))
+
+    def check(self) -> None:
+        if self.status:
+            raise Halted
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait, unless the run is halted first."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.event.wait()
+        self.check()

@@ -1,0 +1,56 @@
+"""Finds spec files and presets, and follows `defaults:` lists."""
+
+from pathlib import Path
+
+from evalspec import limits
+from evalspec.errors import EvalspecError, did_you_mean
+from evalspec.shipped import CONF
+from evalspec.spec.layer import Layer, setting
+from evalspec.spec.yamlfile import read_layer, read_text
+
+
+def shipped_specs() -> list[Path]:
+    return sorted(CONF.glob("*.yaml"))
+
+
+def find_spec(name: str, folder: Path = Path(), place: str = "", unless: tuple[Path, ...] = ()) -> Path:
+    """The spec at a path, or else the shipped one of that name."""
+    candidates = [folder / name, folder / f"{name}.yaml", folder / f"{name}.yml"]
+    if Path(name).parent in (Path(), Path("conf")):
+        candidates.append(CONF / f"{Path(name).name.removesuffix('.yaml')}.yaml")
+    found = [path for path in candidates if path.is_file()]
+    if not found:
+        nearby = [path.name for path in (folder / name).parent.glob("*.yaml")]
+        hint = did_you_mean(Path(name).name, nearby + [path.stem for path in shipped_specs()])
+        raise EvalspecError(f"{place}{name}: no such spec file, and no shipped spec of that name. {hint}")
+    # A user's gaia.yaml may inherit the shipped gaia.
+    return next((path for path in found if path.resolve() not in unless), found[0])
+
+
+def spec_layers(path: Path, problems: list[str], heirs: tuple[Path, ...] = ()) -> list[Layer]:
+    """The file's settings and those that it inherits, in the order in which they apply."""
+    heirs = (*heirs, path.resolve())
+    own = read_layer(read_text(path), path, problems)
+    entries = own.values.pop("defaults", None) or []
+    if not isinstance(entries, list):
+        raise EvalspecError(f"{own.place(('defaults',)).text}: defaults must be a list. Write defaults: [base].")
+    layers = []
+    for index, entry in enumerate(entries if "_self_" in entries else [*entries, "_self_"]):
+        place = own.place(("defaults", str(index)))
+        if entry == "_self_":
+            layers.append(own.expanded())
+        elif isinstance(entry, dict):
+            layers += [setting((key.removeprefix("override "),), value, place) for key, value in entry.items()]
+        else:
+            base = find_spec(str(entry), path.parent, f"{place.text}: ", unless=heirs)
+            if base.resolve() in heirs:
+                raise EvalspecError(f"{place.text}: {base} inherits from itself. Remove it from one defaults list.")
+            layers += spec_layers(base, problems, heirs)
+        if max(len(layers), len(heirs)) > limits.SPEC_DEPTH:
+            raise EvalspecError(f"{place.text}: over the limit of {limits.SPEC_DEPTH} inherited specs. Inherit fewer.")
+    return layers
+
+
+def presets(group: str, folders: list[Path]) -> dict[str, Path]:
+    """The presets of `model` or `agent` by name. Earlier folders win, and shipped ones come last."""
+    return {path.stem: path for folder in reversed([*folders, CONF]) for path in (folder / group).glob("*.yaml")}

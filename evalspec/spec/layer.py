@@ -1,0 +1,89 @@
+"""A layer is the settings from one source, such as a file or an override. Later layers win."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalspec.errors import EvalspecError
+from evalspec.spec import schema
+from evalspec.spec.schema import KeyPath, Node
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a key was set, and the folder that a path in it starts from."""
+
+    text: str
+    folder: Path
+    override: KeyPath = ()  # the key as typed, if an override set it
+
+
+@dataclass(frozen=True)
+class Layer:
+    values: dict[str, Any]
+    places: dict[KeyPath, Place]
+
+    def get(self, path: KeyPath) -> Any:
+        value: Any = self.values
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def place(self, path: KeyPath) -> Place:
+        """Where the key, or else the nearest block around it, was set."""
+        return next(self.places[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self.places)
+
+    def inside(self, key: str) -> "Layer":
+        return Layer(self.values[key], {path[1:]: place for path, place in self.places.items() if path[:1] == (key,)})
+
+    def under(self, prefix: KeyPath) -> "Layer":
+        return Layer(nest(prefix, self.values), {(*prefix, *path): place for path, place in self.places.items()})
+
+    def expanded(self) -> "Layer":
+        """With shorthands written out, and a place for every value."""
+        values = schema.expand(self.values)
+        return Layer(values, {path: self.place(path) for path, _ in schema.walk(values) if path or () in self.places})
+
+
+def nest(path: KeyPath, value: Any) -> Any:
+    for key in reversed(path):
+        value = {key: value}
+    return value
+
+
+def setting(path: KeyPath, value: Any, place: Place) -> Layer:
+    """A layer that sets one key."""
+    return Layer(nest(path, value), {path[:1]: place}).expanded()
+
+
+def merge(layers: Iterable[Layer]) -> Layer:
+    """Mappings merge and lists are replaced, as in Hydra."""
+    values: dict[str, Any] = {}
+    places: dict[KeyPath, Place] = {}
+    for layer in layers:
+        values = _merge(values, layer.values, schema.SCHEMA, layer, ())
+        places |= layer.places
+    return Layer(values, places)
+
+
+def _merge(old: Any, new: Any, node: Node, layer: Layer, path: KeyPath) -> Any:
+    # Labels or a schema are one value, unless an override reaches inside them.
+    if not isinstance(new, dict) or (node.get("x-whole") and len(layer.place(path).override) <= len(path)):
+        return new
+    if isinstance(old, list) and new and all(key.isdecimal() for key in new):
+        items = list(old)
+        for key, item in new.items():
+            if int(key) >= len(items):
+                raise EvalspecError(
+                    f"{layer.place(path).text}: {'.'.join(path)} has {len(items)} items, counted from 0. "
+                    "Name one of them, or set the whole list."
+                )
+            items[int(key)] = _merge(items[int(key)], item, schema.child(node, key), layer, (*path, key))
+        return items
+    merged = dict(old) if isinstance(old, dict) else {}
+    if "sha256" in node.get("properties", ()) and "path" in new:
+        merged.pop("sha256", None)  # it was the digest of another file
+    for key, item in new.items():
+        merged[key] = _merge(merged.get(key), item, schema.child(node, key), layer, (*path, key))
+    return merged

@@ -1,0 +1,124 @@
+"""Merges a spec's files, presets, demo block and overrides into checked settings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalspec.errors import EvalspecError, did_you_mean
+from evalspec.shipped import CONF
+from evalspec.spec import schema, validate
+from evalspec.spec.files import find_spec, presets, spec_layers
+from evalspec.spec.interpolate import interpolate
+from evalspec.spec.layer import Layer, Place, merge, setting
+from evalspec.spec.overrides import parse
+from evalspec.spec.yamlfile import read_layer, read_text
+
+_PRESET_KEYS = [("model", "name"), ("judge", "model", "name"), ("agent", "preset")]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Settings, with defaults filled in. Keys with a mistake are left out, and `problems` says why."""
+
+    path: Path
+    layer: Layer
+    demo: bool
+    problems: list[str]
+    broken: frozenset[str]
+    variables: list[str]  # the environment variables that interpolation read
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self.layer.values
+
+    def get(self, key: str) -> Any:
+        """The value of a dotted key, or None."""
+        return self.layer.get(tuple(key.split(".")))
+
+    def place(self, key: str) -> Place:
+        return self.layer.place(tuple(key.split(".")))
+
+    def where(self, key: str) -> str:
+        """The start of a message about a key."""
+        return self.place(key).text
+
+    def is_typed(self, key: str) -> bool:
+        """Whether an override gave the key its value."""
+        return (
+            self.get(key) is not None and tuple(key.split(".")) in self.layer.places and bool(self.place(key).override)
+        )
+
+
+def load_spec(name: str | Path, overrides: Sequence[str] = (), *, recorded: str | None = None) -> Spec:
+    """`recorded` names a file of answers to grade. It rules out the demo, and stands in for data that is not set."""
+    path = find_spec(str(name))
+    problems: list[str] = []
+    implied = {"name": path.stem} | ({"data": recorded} if recorded else {})
+    files = [Layer(implied, {(): Place(f"{path}:1", Path())}).expanded(), *spec_layers(path, problems)]
+    typed = []
+    for argument in overrides:
+        try:
+            typed.append(parse(argument))
+        except EvalspecError as error:
+            problems += error.problems
+    typed.sort(key=lambda layer: any(path[-1] == "sha256" for path in layer.places))  # or a later path would drop it
+    plain = merge(files + typed)
+    has_demo = isinstance(plain.get(("demo",)), dict)
+    if has_demo:
+        problems += [message for _, message in validate.mistakes(plain.inside("demo"))]
+    demo = not recorded and has_demo and plain.get(("model",)) is None
+    layers = [*files, *([plain.inside("demo")] if demo else []), *typed]
+    for key in _PRESET_KEYS:
+        layers = _with_preset(layers, key, path.parent, problems)
+    merged = merge(layers)
+    if has_demo:
+        del merged.values["demo"]
+    texts = [value for _, value in schema.walk(merged.values) if isinstance(value, str)]
+    variables = sorted({found for text in texts for found in re.findall(r"\$\{\s*oc\.env\s*:\s*([^,}]+)", text)})
+    try:
+        merged = interpolate(Layer(schema.with_defaults(merged.values), merged.places))
+    except EvalspecError as error:
+        raise EvalspecError(*problems, *error.problems) from None
+
+    found = [*validate.mistakes(merged), *validate.missing(merged)]
+    broken = frozenset(at[0] for at, _ in found)
+    sound = Layer(schema.with_defaults({k: v for k, v in merged.values.items() if k not in broken}), merged.places)
+    _resolve_paths(sound)
+    return Spec(path, sound, demo, problems + [message for _, message in found], broken, variables)
+
+
+def _with_preset(layers: list[Layer], key: schema.KeyPath, folder: Path, problems: list[str]) -> list[Layer]:
+    """The layers with the preset that `key` names, if there is one."""
+    merged = interpolate(merge(layers), only=key)
+    name, block = merged.get(key), key[:-1]
+    if not isinstance(name, str):
+        return layers
+    place = merged.place(key)
+    known = presets(block[-1], [folder] if place.override else [folder, place.folder])
+    if name not in known:
+        if block == ("agent",):
+            problems.append(f'{place.text}: unknown agent preset "{name}". {did_you_mean(name, known)}')
+        return layers
+    preset = read_layer(read_text(known[name]), known[name], problems)
+    real_name = [setting(key, preset.values["name"], preset.place(("name",)))] if "name" in preset.values else []
+    if known[name].is_relative_to(CONF):
+        if merged.get((*block, "base_url")):
+            preset = Layer({}, preset.places)  # the user's own server gets no provider's key or price
+        return [preset.under(block).expanded(), *layers, *real_name]
+    # A user's preset replaces what came before its name, but no override.
+    at = next(n for n, layer in enumerate(layers) if layer.places.get(key) is place or _is_override(layer))
+    if "base_url" in preset.values:
+        preset.values.setdefault("api_key_env", None)
+    return [*layers[:at], preset.under(block).expanded(), *layers[at:], *real_name]
+
+
+def _is_override(layer: Layer) -> bool:
+    return any(place.override for place in layer.places.values())
+
+
+def _resolve_paths(layer: Layer) -> None:
+    for path, value in list(schema.walk(layer.values)):
+        if schema.along(path)[-1].get("x-path") and "://" not in value:
+            layer.get(path[:-1])[path[-1]] = str(layer.place(path).folder / Path(value).expanduser())

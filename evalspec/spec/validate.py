@@ -1,0 +1,88 @@
+"""Checks settings against the schema, and words each mistake as place, cause and fix."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+
+from evalspec.errors import did_you_mean
+from evalspec.spec import schema
+from evalspec.spec.layer import Layer
+from evalspec.spec.schema import KeyPath
+
+_KINDS = {
+    "string": "text (in quotes, if it looks like something else)",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "object": "a block of keys",
+    "array": "a list",
+}
+_BOUNDS = {
+    "minimum": "Set it to {} or more, or remove the key.",
+    "exclusiveMinimum": "Set it above {}, or remove the key.",
+    "maximum": "Set it to {} or less.",
+    "minLength": "Give it a value, or remove the key.",
+    "minItems": "List at least {}.",
+    "minProperties": "Give it at least {} keys.",
+    "maxProperties": "Give each its own item in the list.",
+    "uniqueItems": "List each only once.",
+}
+
+
+def mistakes(layer: Layer) -> Iterator[tuple[KeyPath, str]]:
+    """Each key that the schema refuses, with the message about it."""
+    for error in Draft202012Validator(schema.SCHEMA).iter_errors(layer.values):
+        path = tuple(map(str, error.absolute_path))
+        if error.validator == "additionalProperties":
+            known = schema.along(path)[-1]["properties"]
+            for key in (key for key in error.instance if key not in known):
+                message = f'unknown key "{".".join((*path, key))}". {_nearest(key, path, known)}'
+                yield (*path, key), f"{layer.place((*path, key)).text}: {message}"
+        else:
+            yield path, f"{layer.place(path).text}: {_explain(error, path)}"
+    for path, value in schema.walk(layer.values):
+        node = schema.along(path)[-1]
+        if isinstance(value, float) and (
+            not math.isfinite(value) or (value % 1 == 0 and "integer" in schema.types(node))
+        ):
+            yield path, f"{layer.place(path).text}: {'.'.join(path)} is {value}. Write it in plain digits."
+
+
+def missing(layer: Layer) -> Iterator[tuple[KeyPath, str]]:
+    """Each required key that no layer has set, with the message about it."""
+    for path, value in schema.walk(layer.values):
+        node = schema.along(path)[-1]
+        for key in node.get("x-required", ()) if isinstance(value, dict) else ():
+            if key not in value:
+                hint = schema.child(node, key)["description"]
+                yield (*path, key), f"{layer.place(path).text}: {'.'.join((*path, key))} is missing. Add it. {hint}"
+
+
+def _nearest(key: str, path: KeyPath, known: dict[str, Any]) -> str:
+    """A key is often right but in the wrong block, as with temperature=0."""
+    homes = [name for name in schema.SCHEMA["properties"] if name != "demo"]
+    for home in [(), *((name,) for name in homes)]:
+        if home != path and key in schema.along(home)[-1].get("properties", ()):
+            return f'Did you mean "{".".join((*home, key))}"?'
+    return did_you_mean(key, known)
+
+
+def _explain(error: ValidationError, path: KeyPath) -> str:
+    name = ".".join(path)
+    node = schema.along(path)[-1]
+    rule: Any = error.validator_value
+    shown = "not usable" if node.get("x-secret") else json.dumps(error.instance, ensure_ascii=False)[:200]
+    match error.validator:
+        case "enum" | "anyOf":
+            options = rule if error.validator == "enum" else rule[0]["enum"]
+            return f"unknown {name} {shown}. {did_you_mean(error.instance, filter(None, options))}"
+        case "type":
+            kinds = [_KINDS[kind] for kind in schema.types(node) if kind != "null"]
+            return f"{name} is {shown}. It must be {' or '.join(kinds)}."
+        case "pattern":
+            return f"{name} is {shown}. {node['x-fix']}"
+        case other:
+            return f"{name} is {shown}. {_BOUNDS[str(other)].format(rule)}"

@@ -1,0 +1,95 @@
+"""Sandboxed Jinja over a row. An undefined name is an error, and values are never read as templates."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def find_column(row: Mapping[str, Any], name: str) -> str | None:
+    """The row's own spelling of a column, whose letter case and outer spaces do not count."""
+    return name if name in row else _find_column(tuple(row), name)
+
+
+@functools.lru_cache(maxsize=1024)
+def _find_column(columns: tuple[str, ...], name: str) -> str | None:
+    found = [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+    if len(found) > 1:
+        raise ValueError(f'the columns "{found[0]}" and "{found[1]}" differ only in case or spaces')
+    return found[0] if found else None
+
+
+class UnknownName(ValueError):
+    """A template, or a field, names something that the row does not have."""
+
+
+class Template:
+    """Raises ValueError for bad syntax, and when rendering fails. `names` are the variables that it uses."""
+
+    def __init__(self, source: str, *, keep_value: bool = False) -> None:
+        """With `keep_value`, a template that is one {{ expression }} gives its value, such as a list, not text."""
+        from jinja2 import TemplateSyntaxError, meta
+
+        environment = _environment()
+        inner = source.strip().removeprefix("{{").removesuffix("}}")
+        try:
+            self.names = meta.find_undeclared_variables(environment.parse(source))
+            self._render: Callable[[dict[str, Any]], Any] = environment.from_string(source).render
+            if keep_value and source.strip() == "{{" + inner + "}}" and "{{" not in inner and "{%" not in inner:
+                self._render = environment.compile_expression(inner, undefined_to_none=False)
+        except TemplateSyntaxError as error:
+            raise ValueError(f"not valid Jinja on its line {error.lineno} ({error.message})") from None
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+
+    def render(self, variables: dict[str, Any]) -> Any:
+        from jinja2 import Undefined, UndefinedError
+
+        try:
+            value = self._render(variables)
+            return str(value) if isinstance(value, Undefined) else value  # str() raises, naming what is missing
+        except UndefinedError as error:
+            raise UnknownName(str(error)) from None
+        except Exception as error:
+            raise ValueError(f"{type(error).__name__}: {error}") from error
+
+    def over(self, row: dict[str, Any]) -> Any:
+        """Render with the row's columns as variables, and the whole row as `row`."""
+        columns = {name: row[column] for name in self.names if (column := find_column(row, name))}
+        return self.render({"row": row} | columns)
+
+
+def section(text: object, name: str) -> str:
+    """The text between <name> tags. Nothing in it can close them, or open another of a judge prompt's sections."""
+    inside = re.sub(rf"(?i)<(?=[^\w<]{{0,20}}(?:{re.escape(name)}|question|reference|response)\b)", "&lt;", str(text))
+    return f"<{name}>\n{inside}\n</{name}>"
+
+
+def expression(source: str) -> Template:
+    """An expression, with or without {{ }} around it."""
+    return Template("{{ " + source.strip().removeprefix("{{").removesuffix("}}") + " }}", keep_value=True)
+
+
+@functools.cache
+def _environment() -> Any:
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class Environment(ImmutableSandboxedEnvironment):
+        # Columns come before methods, or row.items would never be the column "items".
+        def getattr(self, obj: Any, attribute: str) -> Any:
+            return obj[attribute] if isinstance(obj, dict) and attribute in obj else self.getitem(obj, attribute)
+
+        def getitem(self, obj: Any, argument: Any) -> Any:
+            if isinstance(obj, dict) and isinstance(argument, str) and (column := find_column(obj, argument)):
+                return obj[column]
+            return super().getitem(obj, argument)
+
+    def refuse_null(value: Any) -> Any:
+        if value is None:
+            raise ValueError("a value is null, and would be written as the word None")
+        return value
+
+    environment = Environment(undefined=StrictUndefined, finalize=refuse_null)
+    environment.filters["section"] = section
+    return environment

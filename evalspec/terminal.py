@@ -1,0 +1,37 @@
+"""Text on its way to a terminal, which must neither obey it nor show a key."""
+
+import logging
+import re
+import sys
+
+from evalspec.errors import log
+from evalspec.secrets import redact
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """Control characters are spelt out, so that a model's reply cannot move the cursor or set the title."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
+
+
+class _Stderr(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = printable(redact(record.getMessage()))
+        if record.levelno == logging.WARNING:
+            if text in self._warned:  # a sweep compiles each job twice
+                return
+            self._warned.add(text)
+            text = f"warning: {text}"
+        print(text, file=sys.stderr, flush=True)
+
+
+def log_to_stderr() -> None:
+    if not log.handlers:
+        log.addHandler(_Stderr())
+    log.setLevel(logging.INFO)
+    log.propagate = False
