@@ -10,9 +10,11 @@ from typing import Any, Protocol
 from evalspec.errors import EvalspecError, did_you_mean
 from evalspec.tools.formats import can_read
 
-__all__ = ["Tool", "can_read", "open_tools"]
+__all__ = ["Tool", "can_read", "named_tools", "open_tools"]
 
 NAMES = ("search", "visit", "read_file", "mcp")
+
+Entries = Sequence[str | dict[str, dict[str, Any]]]
 
 
 class Tool(Protocol):
@@ -25,16 +27,19 @@ class Tool(Protocol):
         ...
 
 
+def named_tools(entries: Entries) -> list[tuple[str, dict[str, Any]]]:
+    """Each entry of a spec's `agent.tools`, a name or {name: settings}, as a name and the settings that are set."""
+    pairs = [(entry, None) if isinstance(entry, str) else next(iter(entry.items())) for entry in entries]
+    return [(name, {key: value for key, value in (own or {}).items() if value is not None}) for name, own in pairs]
+
+
 @asynccontextmanager
-async def open_tools(entries: Sequence[str | dict[str, dict[str, Any]]]) -> AsyncIterator[list[Tool]]:
-    """The tools of a spec's `agent.tools`, where an entry is a name or {name: settings}."""
+async def open_tools(entries: Entries) -> AsyncIterator[list[Tool]]:
     tools: list[Tool] = []
     async with AsyncExitStack() as stack:
-        for entry in entries:
-            name, settings = (entry, {}) if isinstance(entry, str) else next(iter(entry.items()))
+        for name, given in named_tools(entries):
             if name not in NAMES:
                 raise EvalspecError(f'agent.tools: there is no tool "{name}". {did_you_mean(name, NAMES)}')
-            given = {key: value for key, value in (settings or {}).items() if value is not None}
             tools += await stack.enter_async_context(importlib.import_module(f"{__name__}.{name}").open_tool(**given))
         if repeated := [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]:
             raise EvalspecError(*(f'agent.tools: two tools are called "{name}". Remove one.' for name in repeated))

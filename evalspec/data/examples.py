@@ -1,0 +1,63 @@
+"""Few-shot examples: reading them, and choosing those of one sample."""
+
+import json
+from collections import Counter, defaultdict
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from evalspec.data.fields import Field, Row, as_input, as_label, as_messages
+from evalspec.data.table import RowError, Table, read
+from evalspec.jsonio import digest
+from evalspec.records import Message, Sample, alternatives, question_of
+from evalspec.templating import find_column
+
+_WRITTEN_OUT = Field("few_shot.data", "sample")
+
+
+class Example(NamedTuple):
+    question: str
+    turns: list[Message]
+    kind: str
+
+
+class Examples:
+    def __init__(self, table: Table, paths: list[Path], count: int, *, random: bool, same: Field | None, is_json: bool):
+        self.count, self.random, self._same = count, random, same
+        self._table, self._is_json = table, is_json
+        self._pools: dict[str, list[Example]] = defaultdict(list)
+        examples: list[Example] = list(table.convert(paths, self._example))
+        # Sorted, so that the order of the rows does not change a draw.
+        for example in sorted(examples, key=digest) if random else examples:
+            self._pools[example.kind].append(example)
+        self._copies = Counter((example.kind, example.question) for example in examples)
+
+    def available(self, sample: Sample) -> int:
+        kind = self._kind(sample.row)
+        return len(self._pools[kind]) - self._copies[kind, sample.question.strip()]
+
+    def turns(self, sample: Sample, rng: Random) -> list[Message]:
+        kind, own = self._kind(sample.row), sample.question.strip()
+        pool = self._pools[kind]
+        if self.random:
+            pool = rng.sample(pool, self.count + self._copies[kind, own])
+        chosen = islice((example for example in pool if example.question != own), self.count)
+        return [dict(turn) for example in chosen for turn in example.turns]
+
+    def _kind(self, row: Row) -> str:
+        return str(read(self._same, row, as_label)) if self._same else ""
+
+    def _example(self, row: Row, *_: object) -> Example:
+        if isinstance(row.get(find_column(row, "sample") or ""), list):
+            turns = read(_WRITTEN_OUT, row, as_messages)
+            return Example(question_of(turns[:-1] or turns).strip(), turns, self._kind(row))
+        given = self._table.own_or_default("input", row, as_input, required=True)
+        asked = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        ideal = self._table.own_or_default("ideal", row, required=True)
+        is_array = self._is_json and isinstance(ideal, list) and not (ideal and all(isinstance(x, str) for x in ideal))
+        reply = json.dumps(ideal, ensure_ascii=False) if is_array else "".join(alternatives(ideal)[:1])
+        if not reply.strip():
+            raise RowError(self._table.fields["ideal"], ValueError("the example's ideal is empty"))
+        turns = [turn for turn in asked if turn["role"] != "system"] or asked
+        return Example(question_of(given).strip(), [*turns, {"role": "assistant", "content": reply}], self._kind(row))

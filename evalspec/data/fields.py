@@ -1,0 +1,90 @@
+"""Finds a value in a row by a column, a dotted path or a Jinja template."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalspec.records import Message, text_of
+from evalspec.templating import Template, UnknownName, find_column
+
+Row = dict[str, Any]
+
+DEFAULT_COLUMNS = {
+    "id": ("id",),
+    "input": ("input", "question", "prompt"),
+    "ideal": ("ideal", "answer", "target"),
+    "files": (),
+    "prediction": ("prediction",),
+}
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+class Field:
+    """Called with a row, it gives the value, or raises UnknownName if the row has none.
+
+    `key` is the spec key that sets it, and `place` where that was; both are for messages.
+    """
+
+    def __init__(self, key: str, setting: str | None, place: str = "", defaults: Sequence[str] = ()) -> None:
+        self.key, self.setting, self.place = key, setting, place
+        self._template = (
+            Template(setting, keep_value=True) if setting and ("{{" in setting or "{%" in setting) else None
+        )
+        self.is_column = self._template is None
+        self.is_override = bool(setting) and place.startswith("override")
+        self.columns = sorted(self._template.names) if self._template else [setting] if setting else list(defaults)
+
+    def __call__(self, row: Row) -> Any:
+        if self._template:
+            return self._template.over(row)
+        for name in self.columns:
+            if column := find_column(row, name):
+                return row[column]
+        if self.setting and "." in self.setting:
+            return _follow(row, self.setting)
+        raise UnknownName("no column " + " or ".join(f'"{name}"' for name in self.columns))
+
+
+def _follow(value: Any, path: str) -> Any:
+    for step in path.split("."):
+        if isinstance(value, dict) and (column := find_column(value, step)):
+            value = value[column]
+        elif isinstance(value, list) and step.removeprefix("-").isdecimal() and -len(value) <= int(step) < len(value):
+            value = value[int(step)]
+        else:
+            raise UnknownName(f'no "{step}" on the path "{path}"')
+    return value
+
+
+def as_input(value: Any) -> str | list[Message]:
+    """Raises ValueError unless the value is text or a chat."""
+    if isinstance(value, list) and value:
+        messages = as_messages(value)
+        if any(text_of(message).strip() or isinstance(message.get("content"), list) for message in messages):
+            return messages
+    elif isinstance(value, dict):
+        raise ValueError("the input is an object, not text or a list of messages")
+    elif value is not None and value != [] and str(value).strip():
+        return str(value)
+    raise ValueError("the input is empty")
+
+
+def as_messages(value: Any) -> list[Message]:
+    if not isinstance(value, list):
+        raise ValueError("the messages are not a list")
+    for number, message in enumerate(value, 1):
+        if not isinstance(message, dict) or message.get("role") not in ROLES:
+            raise ValueError(f'message {number} needs a "role" of system, user, assistant or tool')
+        if not isinstance(message.get("content"), str | list) and message["role"] != "assistant":
+            raise ValueError(f'message {number} needs text as its "content"')
+    return value
+
+
+def as_label(value: Any) -> str:
+    """An id or a group's name. 1, 1.0 and "1" are the same, since formats differ in which they keep."""
+    if isinstance(value, list | dict):
+        raise ValueError("it is a list or an object, not one value")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value).strip()

@@ -1,0 +1,165 @@
+"""A spec's view of rows: which to keep, how to decrypt them, and where each part is."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evalspec.data.cipher import decrypt
+from evalspec.data.fields import DEFAULT_COLUMNS, Field, Row, as_input, as_label
+from evalspec.data.formats import read_rows
+from evalspec.errors import EvalspecError, did_you_mean, log
+from evalspec.records import Sample
+from evalspec.templating import UnknownName, find_column
+
+# Past this many, further rows only repeat the same mistakes.
+_MOST_PROBLEMS = 1000
+_NO_ROW: Row = {}
+
+
+class RowError(Exception):
+    """A field could not be read from a row."""
+
+    def __init__(self, source: Field, cause: ValueError) -> None:
+        self.source, self.cause = source, cause
+
+
+def read(source: Field, row: Row, convert: Callable[[Any], Any] | None = None) -> Any:
+    try:
+        return convert(source(row)) if convert else source(row)
+    except ValueError as error:
+        raise RowError(source, error) from None
+
+
+def optional(source: Field, row: Row, convert: Callable[[Any], Any] | None = None) -> Any:
+    """None if the row lacks a default column. A column that the spec names must be there."""
+    try:
+        return read(source, row, convert) if source.columns else None
+    except RowError as error:
+        if source.setting or not isinstance(error.cause, UnknownName):
+            raise
+        return None
+
+
+@dataclass
+class Table:
+    fields: dict[str, Field]
+    problems: list[str]
+    where: Field | None = None
+    groups: list[Field] = field(default_factory=list)
+    cipher: dict[str, Any] | None = None
+    needs_ideal: bool = True
+    keep_rows: bool = True
+
+    def samples(self, paths: list[Path]) -> list[Sample]:
+        """Every kept row as a sample. Mistakes go to `problems`."""
+        before = len(self.problems)
+        samples: dict[str, Sample] = {}
+        for sample in self.convert(paths, self._sample):
+            if (first := samples.setdefault(sample.id, sample)) is not sample:
+                at = f"on line {first.line}" if first.source == sample.source else f"at {first.place}"
+                self.problems.append(f'{sample.place}: id "{sample.id}" is already used {at}. Rename one of them.')
+        if not samples and len(self.problems) == before:
+            self.problems.append(f"{paths[0]}: the file has no rows. Add some, or name another file.")
+        return list(samples.values())
+
+    def convert(self, paths: Iterable[Path], make: Callable[[Row, int, str, int], Any]) -> Iterator[Any]:
+        """`make(row, number, file, line)` for every kept row for which it raises no RowError."""
+        wanted = {name.casefold().split(".")[0] for source in self.fields.values() for name in source.columns}
+        number = kept = 0
+        for path in paths:
+            source = str(path)
+            failed: list[tuple[int, RowError, tuple[str, ...]]] = []
+            rows = 0
+            for line, row in read_rows(path, self.problems, wanted):
+                try:
+                    if self.cipher:
+                        row = self._decrypted(row, self.cipher)
+                    if not self.where or read(self.where, row):
+                        kept += 1
+                        rows += 1
+                        yield make(row, number, source, line)
+                except RowError as error:
+                    rows += error.source is self.where or error.source.key == "data.decrypt"
+                    failed.append((line, error, tuple(row)))
+                number += 1
+                if len(failed) + len(self.problems) > _MOST_PROBLEMS:
+                    raise EvalspecError(*self.problems, *_explain(source, failed, rows))
+            self.problems += _explain(source, failed, rows)
+        if self.where and number and not self.problems and kept in (0, number):
+            hint = "Mind that CSV cells are text: compare with '1', or use level|int."
+            if not kept:
+                raise EvalspecError(f"{self.where.place}: data.where keeps none of the {number:,} rows. {hint}")
+            if self.where.is_override:
+                log.warning(f"data.where keeps all {number:,} rows. {hint}")
+
+    def own_or_default(
+        self, name: str, row: Row, convert: Callable[[Any], Any] | None = None, *, required: bool = False
+    ) -> Any:
+        """For files other than the spec's data, which may use the default columns instead of the spec's fields."""
+        own = self.fields[name]
+        try:
+            return (read if required else optional)(own, row, convert)
+        except RowError as error:
+            default = Field(own.key, None, defaults=DEFAULT_COLUMNS[name])
+            found = (
+                None if own.is_column and not isinstance(error.cause, UnknownName) else optional(default, row, convert)
+            )
+            # A field typed for this very command is meant for this file, so a mistake in it is not passed over.
+            if (own.is_override and not required) or (
+                found is None and (required or not isinstance(error.cause, UnknownName))
+            ):
+                raise
+            return found
+
+    def _sample(self, row: Row, number: int, source: str, line: int) -> Sample:
+        files = optional(self.fields["files"], row, _as_files)
+        return Sample(
+            id=optional(self.fields["id"], row, as_id) or str(number),
+            input=read(self.fields["input"], row, as_input),
+            ideal=(read if self.needs_ideal else optional)(self.fields["ideal"], row),
+            row=row if self.keep_rows else _NO_ROW,
+            files=files or (),
+            groups={str(group.setting): read(group, row, as_label) for group in self.groups} if self.groups else None,
+            index=number,
+            source=source,
+            line=line,
+        )
+
+    def _decrypted(self, row: Row, cipher: dict[str, Any]) -> Row:
+        canary = str(read(Field("data.decrypt", cipher["key"]), row))
+        for name in cipher["columns"]:
+            clear = read(Field("data.decrypt", name), row, lambda cell: decrypt(str(cell), canary, cipher["method"]))
+            row[str(find_column(row, name))] = clear
+        return row
+
+
+def as_id(value: Any) -> str:
+    if label := as_label(value):
+        return label
+    raise ValueError("the id is empty")
+
+
+def _as_files(value: Any) -> tuple[str, ...]:
+    names = value if isinstance(value, list) else [value]
+    if any(name is not None and not isinstance(name, str) for name in names):
+        raise ValueError("attachments must be file names")
+    return tuple(name.strip() for name in names if name and name.strip())
+
+
+def _explain(source: str, failed: list[tuple[int, RowError, tuple[str, ...]]], rows: int) -> list[str]:
+    """One message a row, or one for the file when every row lacks the same column."""
+    if len(failed) == rows and len({(error.source.key, str(error.cause)) for _, error, _ in failed}) == 1:
+        failed = failed[:1] if isinstance(failed[0][1].cause, UnknownName) or rows > 3 else failed
+    messages = []
+    for line, error, columns in failed:
+        key, place = error.source.key, error.source.place
+        setting = f"{key} ({place})" if place and error.source.setting else key
+        fix = "Correct the row or that setting."
+        if key == "data.decrypt":
+            fix = "If the file is not encrypted, add data.decrypt=null."
+        elif isinstance(error.cause, UnknownName):
+            hint = did_you_mean(error.source.columns[0], columns) if error.source.columns else ""
+            fix = f"Its columns are: {', '.join(columns)}. " + (hint if hint.startswith("Did") else f"Set {key}.")
+        messages.append(f"{source}:{line}: {error.cause}, for {setting}. {fix}")
+    return messages

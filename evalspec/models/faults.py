@@ -1,0 +1,90 @@
+"""Reads a failed response: is it worth another try, this sample's own failure, or the end of the run?"""
+
+import contextlib
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+from evalspec.errors import RolloutError
+
+# A longer wait than this is a quota that resets another day, not a rate limit.
+_LONGEST_WAIT = 900
+
+_OVERFLOW = re.compile(
+    r"context.length|context.size|context.window|maximum allowed length|maximum number of tokens allowed"
+    r"|prompt is too long|maximum model length"
+)
+_SPENT = re.compile(
+    r"insufficient.quota|credit balance|insufficient balance|usage limits?\b|spend(ing)? limit|perday|arrearage"
+)
+_BAD_KEY = re.compile(
+    r"api.?key|unauthori[sz]ed|authenticat|permission.denied|access to (the )?model|unsupported.country"
+)
+_NO_MODEL = re.compile(
+    r"model.not.(found|exist)|(unknown|invalid|no such|not a valid) model|no endpoints found|decommissioned"
+    r"|\bmodels?\b[ :/]\S{0,200} ?(does not exist|(is |was )?not found|has been deprecated|is no longer available)"
+)
+
+
+class Kind(Enum):
+    PASSING = auto()
+    OVERLOAD = auto()
+    TIMEOUT = auto()
+    UNREACHABLE = auto()
+    REFUSED = auto()
+    OVERFLOW = auto()
+    BAD_KEY = auto()
+    NO_MODEL = auto()
+    SPENT = auto()
+
+
+class Fault(Exception):
+    """One failed try. `wait` is how long the server asked us to wait."""
+
+    def __init__(self, kind: Kind, message: str, status: int = 0, wait: float = 0) -> None:
+        super().__init__(message)
+        self.kind, self.status, self.wait = kind, status, wait
+
+
+class ContextOverflow(RolloutError):
+    """The prompt is longer than the server takes."""
+
+
+def fault_of(status: int, headers: Mapping[str, str], body: Any) -> Fault:
+    """`body` is the parsed JSON, or else the text."""
+    body = body[0] if isinstance(body, list) and body else body
+    error = (body.get("error") or body) if isinstance(body, dict) else body
+    said = (error.get("message") or error.get("detail") or error) if isinstance(error, dict) else error
+    message = f"HTTP {status}: {' '.join(str(said)[:2000].split())[:500].rstrip('.') or 'no reason given'}"
+    whole = str(body)[:5000].lower()
+    if status == 200:  # an error inside a 200 may carry the status that it should have had
+        code = error.get("code") if isinstance(error, dict) else None
+        status = code if code in (401, 402, 429) else 500
+    wait = _wait(headers, whole)
+    if status < 500 and ((_SPENT.search(whole) and "perminute" not in whole) or (status == 402 and not wait)):
+        kind = Kind.SPENT
+    elif status in (402, 429, 503, 529):
+        kind = Kind.SPENT if wait > _LONGEST_WAIT and status < 500 else Kind.OVERLOAD
+    elif status in (408, 409) or status >= 500:
+        kind = Kind.PASSING
+    elif _OVERFLOW.search(whole):
+        kind = Kind.OVERFLOW
+    elif status in (401, 407) or (status in (400, 403) and _BAD_KEY.search(message.lower())):
+        kind = Kind.BAD_KEY
+    else:
+        kind = Kind.NO_MODEL if _NO_MODEL.search(whole) else Kind.REFUSED
+    return Fault(kind, message, status, min(wait, _LONGEST_WAIT))
+
+
+def _wait(headers: Mapping[str, str], body: str) -> float:
+    after = headers.get("retry-after", "")
+    delay = re.search(r"retrydelay': '([\d.]+)s", body)
+    for text, unit in ((headers.get("retry-after-ms"), 0.001), (after, 1), (delay and delay[1], 1)):
+        if text and re.fullmatch(r"\d+(\.\d*)?", text.strip()):
+            return float(text) * unit
+    with contextlib.suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(after).timestamp() - time.time())
+    return 0

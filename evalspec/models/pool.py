@@ -1,0 +1,117 @@
+"""Decides which server gets a request, and when."""
+
+import asyncio
+import math
+import time
+from collections import deque
+
+from evalspec.errors import log
+from evalspec.models.faults import Fault, Kind
+from evalspec.secrets import redact
+
+# After a refusal the limit grows by one in this many replies, so that a full server refuses about 4% of requests.
+_REPLIES_PER_PROBE = 25
+# After this many replies with no refusal, the overload is over and the limit doubles with every round trip.
+_REPLIES_TO_RECOVER = 50
+_FAILURES_TO_LEAVE = 5
+_LONGEST_REST = 5.0
+
+
+class Gate:
+    """A first-come semaphore whose limit can change."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
+        self.busy = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    @property
+    def load(self) -> int:
+        return self.busy + len(self._waiting)
+
+    async def enter(self) -> None:
+        if self.busy + 1 <= self.limit and not self._waiting:
+            self.busy += 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        self.busy -= 1
+        while self._waiting and self.busy + 1 <= self.limit:
+            if not (turn := self._waiting.popleft()).cancelled():
+                self.busy += 1
+                turn.set_result(None)
+
+
+class Server:
+    def __init__(self, url: str, ceiling: int, *, pooled: bool) -> None:
+        self.url, self.shown = url, redact(url)
+        self.gate = Gate(ceiling)
+        self.questions = 0
+        self.down = False
+        self.next_probe = 0.0
+        self.refused_connections = 0
+        self._ceiling, self._pooled = ceiling, pooled
+        self._replies = self._failures = 0
+
+    def replied(self) -> None:
+        if self.down:
+            log.info(f"{self.shown} is back.")
+        self.down, self._failures, self.refused_connections = False, 0, 0
+        self._replies += 1
+        gate = self.gate
+        if gate.limit < self._ceiling:
+            step = 1 if self._replies > _REPLIES_TO_RECOVER else 1 / min(_REPLIES_PER_PROBE, 2 * gate.limit)
+            gate.limit = min(self._ceiling, gate.limit + step)
+
+    def failed(self, fault: Fault) -> None:
+        if fault.kind is Kind.OVERLOAD:
+            # It takes no more than the others that it has now.
+            self.gate.limit = max(1, min(int(self.gate.limit), self.gate.busy - 1))
+            self._replies = 0
+            if self.gate.busy > 1:
+                return
+        self.refused_connections = self.refused_connections + 1 if fault.kind is Kind.UNREACHABLE else 0
+        self._failures += 1
+        if self._pooled and (fault.kind in (Kind.UNREACHABLE, Kind.TIMEOUT) or self._failures >= _FAILURES_TO_LEAVE):
+            if not self.down:
+                log.warning(f"{self.shown} is failing ({redact(str(fault))}). Its work moves to the other servers.")
+            self.down = True
+            self.next_probe = time.monotonic() + min(_LONGEST_REST, 0.25 * self._failures)
+
+
+class Pool:
+    """Keeps each question on one server, for its prefix cache, and gives new ones to servers that have room."""
+
+    def __init__(self, urls: list[str], ceiling: int) -> None:
+        self.servers = [Server(url, ceiling, pooled=len(urls) > 1) for url in urls]
+        self.gate = Gate(ceiling)
+        self._homes: dict[str, Server] = {}
+
+    def server_for(self, question: str, avoid: Server | None) -> Server:
+        if len(self.servers) == 1:
+            return self.servers[0]
+        home = self._homes.get(question)
+        if home and not home.down and home is not avoid:
+            return home
+        now = time.monotonic()
+        others = [server for server in self.servers if server is not avoid]
+        # A server that is down gets one new question now and then, to find out whether it is back.
+        usable = [s for s in others if not s.down or (not home and not s.gate.load and now >= s.next_probe)]
+        if usable := usable or [server for server in self.servers if not server.down]:
+            share = math.ceil(self.gate.limit / len(usable))
+            chosen = min(
+                usable, key=lambda server: (server.gate.load >= min(share, server.gate.limit), server.questions)
+            )
+        else:
+            chosen = min(others, key=lambda server: server.next_probe)
+        chosen.questions += 1
+        self._homes[question] = chosen
+        return chosen

@@ -1,0 +1,118 @@
+"""An append-only JSON Lines file, with its shards. Only the position of each record is kept in memory."""
+
+import contextlib
+from collections.abc import Callable
+from io import FileIO
+from pathlib import Path
+from typing import Any, BinaryIO, Generic, TypeVar
+
+import msgspec
+
+from evalspec.errors import EvalspecError
+from evalspec.records import FORMAT, Answer, Grade, Question, Turn
+
+Record = TypeVar("Record", Answer, Grade, Turn)
+
+_MOST_FILES = 1 << 16
+_MOST_OPEN = 64
+_encode = msgspec.json.Encoder().encode
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def check_format(found: object, place: object) -> None:
+    if found != FORMAT:
+        raise EvalspecError(f"{place}: written in format {found}, and this evalspec reads {FORMAT}. Upgrade evalspec.")
+
+
+def decode_line(decode: Callable[[bytes], Any], line: bytes, path: Path, number: int) -> Any:
+    try:
+        record: Answer | Grade | Turn | Question = decode(line)
+    except ValueError as error:
+        with contextlib.suppress(ValueError):
+            check_format(msgspec.json.decode(line, type=_Versioned).format, f"{path}:{number}")
+        raise EvalspecError(
+            f"{path}:{number}: the line is damaged ({error}). Restore the file, or delete the line to redo its work."
+        ) from None
+    if record.format != FORMAT:
+        check_format(record.format, f"{path}:{number}")
+    return record
+
+
+class Log(Generic[Record]):
+    """Of several records with one key, that of the highest `rank` counts."""
+
+    def __init__(
+        self, folder: Path, stem: str, kind: type[Record], key: Callable[[Record], str], rank: Callable[[Record], Any]
+    ) -> None:
+        self._key: Callable[[Record], str] = key
+        self._decode: Callable[[bytes], Record] = msgspec.json.Decoder(kind).decode
+        self._paths = sorted(folder.glob(f"{stem}*.jsonl"))
+        self._ends: dict[Path, int] = {}
+        self._readers: dict[int, BinaryIO] = {}
+        self._writer: FileIO | None = None
+        self.index: dict[str, int] = {}
+        for file, path in enumerate(self._paths):
+            offset = 0
+            with path.open("rb") as lines:
+                for number, line in enumerate(lines, 1):
+                    try:
+                        record = None if line.isspace() else decode_line(self._decode, line, path, number)
+                    except EvalspecError:
+                        if line.endswith(b"\n"):
+                            raise
+                        break  # torn by a crash, or another shard is writing it
+                    if record is not None and ((old := self.get(key(record))) is None or rank(record) >= rank(old)):
+                        self.index[key(record)] = offset * _MOST_FILES + file
+                    offset += len(line)
+            self._ends[path] = offset
+
+    def get(self, key: str) -> Record | None:
+        position = self.index.get(key)
+        if position is None:
+            return None
+        offset, file = divmod(position, _MOST_FILES)
+        reader = self._readers.get(file)
+        if reader is None:
+            if len(self._readers) >= _MOST_OPEN:
+                self._readers.popitem()[1].close()
+            reader = self._readers[file] = self._paths[file].open("rb")
+        reader.seek(offset)
+        return self._decode(reader.readline())
+
+    def open_to_append(self, path: Path) -> None:
+        """The caller holds the lock on `path`, and did so while the log was read."""
+        if path not in self._paths:
+            self._paths.append(path)
+        self._file, self._end = self._paths.index(path), self._ends.get(path, 0)
+        self._writer = FileIO(path, "a+")
+        self._writer.truncate(self._end)
+        self._writer.seek(max(self._end - 1, 0))
+        if self._writer.read(1) not in (b"", b"\n"):
+            self._end += self._writer.write(b"\n")
+        self.close_readers()  # they may have buffered the torn line
+
+    def append(self, record: Record) -> None:
+        """Unbuffered: the record outlives a kill as soon as this returns."""
+        assert self._writer
+        line = _encode(record) + b"\n"
+        try:
+            written = self._writer.write(line)
+            while written < len(line):
+                written += self._writer.write(line[written:])
+        except OSError:
+            self._writer.truncate(self._end)  # or the next record would follow half a line
+            raise
+        self.index[self._key(record)] = self._end * _MOST_FILES + self._file
+        self._end += len(line)
+
+    def close_readers(self) -> None:
+        while self._readers:
+            self._readers.popitem()[1].close()
+
+    def close(self) -> None:
+        self.close_readers()
+        if self._writer:
+            self._writer.close()
