@@ -1,0 +1,188 @@
+"""A rollout that is a loop of model turns and tool calls."""
+
+import asyncio
+import datetime
+import json
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from evalspec.agent.direct import Direct, Journal, is_image, new_answer, with_images, with_parts
+from evalspec.agent.protocols import PROTOCOLS
+from evalspec.errors import RolloutError
+from evalspec.halt import Halt
+from evalspec.models.faults import ContextOverflow
+from evalspec.models.model import Model
+from evalspec.records import FORMAT, NO_USAGE, Answer, Message, Sample, Turn, estimate_tokens, reasoning_field, text_of
+from evalspec.rules.tags import Call
+from evalspec.shipped import PROMPTS
+from evalspec.templating import Template
+from evalspec.tools import can_read, named_tools, open_tools
+
+_DEEPRESEARCH_NAMES = {"parse_file": "read_file"}
+_NOT_OF_THE_REQUEST = ("preset", "url", "api_key_env", "env", "timeout")
+
+
+class Steps:
+    """A rollout so far. Each step is journalled, so an interrupted rollout goes on from its last one."""
+
+    def __init__(self, request: str, journal: Journal) -> None:
+        self._request, self._journal = request, journal
+        self.all: list[Turn] = []
+        self.transcript: list[Message] = []
+        self.turns = self.tokens = 0
+        self.seconds = 0.0
+        self.must_answer = False
+        for turn in journal.turns_of(request):
+            self._take(turn)
+
+    @property
+    def model_spoke_last(self) -> bool:
+        return bool(self.all) and self.all[-1].origin is not None
+
+    def add(self, messages: list[Message], **fields: Any) -> None:
+        turn = Turn(FORMAT, self._request, len(self.all), time.time(), messages, **fields)
+        self._journal.keep(turn)
+        self._take(turn)
+
+    def _take(self, turn: Turn) -> None:
+        if turn.ending == "max_context":
+            self.must_answer = True
+            if not self.model_spoke_last:  # it replaces the results that did not fit
+                del self.transcript[-len(self.all[-1].messages) :]
+        self.all.append(turn)
+        self.transcript += turn.messages
+        self.turns += turn.origin is not None
+        self.seconds += turn.seconds
+        counted = turn.usage.input + turn.usage.output
+        self.tokens = max(counted, self.tokens + sum(estimate_tokens(text_of(message)) for message in turn.messages))
+
+
+class Agent(Direct):
+    def __init__(self, model: Model, block: dict[str, Any], halt: Halt) -> None:
+        super().__init__(model)
+        self._block, self._halt = block, halt
+        self._protocol = PROTOCOLS[block["protocol"]]
+        self._source = (PROMPTS / "agent" / f"{block['protocol']}.jinja").read_text(encoding="utf-8")
+        tools = named_tools(block["tools"])
+        self._reads_files = any(name == "read_file" for name, _ in tools)
+        self.settings = [_essential(block) | {"tools": [(name, _essential(own)) for name, own in tools]}, self._source]
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        self._tools = {
+            tool.name: tool for tool in await resources.enter_async_context(open_tools(self._block["tools"]))
+        }
+        self._offer = [
+            {"name": t.name, "description": t.description, "parameters": t.parameters} for t in self._tools.values()
+        ]
+        listed = [json.dumps({"type": "function", "function": tool}, ensure_ascii=False) for tool in self._offer]
+        self._system = Template(self._source).render({"tools": listed, "date": datetime.date.today().isoformat()})
+
+    def can_give(self, file: str) -> bool:
+        return super().can_give(file) or (self._reads_files and not file.startswith("data:") and can_read(Path(file)))
+
+    async def solve(self, prompt: list[Message], sample: Sample, request: str, journal: Journal) -> Answer:
+        files = [Path(file) for file in sample.files if not is_image(file)]
+        prompt = self._introduce(prompt, files)
+        opening = with_images(prompt, sample.files)
+        steps = Steps(request, journal)
+        termination = None
+        while not termination:
+            self._halt.check()
+            termination = await (
+                self._use_tools(steps, files) if steps.model_spoke_last else self._ask(steps, opening, sample)
+            )
+        last = steps.transcript[-1]
+        answered = steps.model_spoke_last and not self._protocol.calls(last)
+        return new_answer(
+            request,
+            reply=text_of(last) if answered else "",
+            reasoning=reasoning_field(last),
+            termination=termination,
+            form=self._protocol.form,
+            usage=sum((turn.usage for turn in steps.all), NO_USAGE),
+            origin=next(turn.origin for turn in reversed(steps.all) if turn.origin),
+            prompt=prompt,
+            transcript=steps.transcript,
+        )
+
+    def _introduce(self, prompt: list[Message], files: list[Path]) -> list[Message]:
+        if files:
+            note = f"\n\nAttached, to open with read_file: {', '.join(file.name for file in files)}"
+            last = prompt[-1]
+            plain = isinstance(last["content"], str)
+            prompt = (
+                [*prompt[:-1], last | {"content": last["content"] + note}]
+                if plain
+                else with_parts(prompt, [{"type": "text", "text": note}])
+            )
+        own = [text_of(prompt[0])] if prompt[0]["role"] == "system" else []
+        return [{"role": "system", "content": "\n\n".join([*own, self._system])}, *prompt[len(own) :]]
+
+    async def _ask(self, steps: Steps, opening: list[Message], sample: Sample) -> str | None:
+        """Take one model turn. Returns why the rollout ends, if it does."""
+        tools, extra = self._protocol.request(self._offer, self.model.sampling.sent, last=steps.must_answer)
+        try:
+            reply = await self.model.complete(opening + steps.transcript, sample.id, tools, extra)
+        except ContextOverflow:
+            if not steps.all:
+                raise
+            if steps.must_answer:
+                return "max_context"
+            self._demand_answer(steps, self._protocol.calls(steps.all[-2].messages[0]))
+            return None
+        message = self._protocol.tidy(reply.message)
+        steps.add([message], seconds=reply.seconds, usage=reply.usage, origin=reply.origin, ending=reply.ending)
+        return self._ending(steps)
+
+    def _ending(self, steps: Steps) -> str | None:
+        turn = steps.all[-1]
+        if turn.ending != "answer":
+            return turn.ending
+        if steps.must_answer:
+            return "max_context"
+        if not self._protocol.calls(turn.messages[0]):
+            return "answer"
+        if steps.turns >= self._block["max_turns"]:
+            return "max_turns"
+        return "max_seconds" if steps.seconds >= self._block["max_seconds"] else None
+
+    async def _use_tools(self, steps: Steps, files: list[Path]) -> str | None:
+        """Run the last turn's calls. Returns why the rollout ends, if it does."""
+        if ending := self._ending(steps):  # a kill can fall between the last turn and its answer
+            return ending
+        calls = self._protocol.calls(steps.transcript[-1])
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(self._block["max_seconds"] - steps.seconds):
+                texts = await asyncio.gather(*(self._call(call, files) for call in calls), return_exceptions=True)
+        except TimeoutError:
+            return "max_seconds"
+        results = []
+        for text in texts:
+            if isinstance(text, BaseException):
+                raise RolloutError(str(text) if isinstance(text, RolloutError) else f"a tool failed: {text!r}")
+            results.append(text)
+        if steps.tokens + sum(map(estimate_tokens, results)) > self._block["max_context_tokens"]:
+            self._demand_answer(steps, calls)
+        else:
+            steps.add(self._protocol.results(calls, results), seconds=time.monotonic() - started)
+        return None
+
+    def _demand_answer(self, steps: Steps, calls: list[Call]) -> None:
+        # In the API's own protocol every call must get a result. In tags, the demand takes the result's place.
+        unanswered = [] if self._protocol.form else self._protocol.results(calls, ["(left out)"] * len(calls))
+        steps.add([*unanswered, {"role": "user", "content": self._protocol.answer_now}], ending="max_context")
+
+    async def _call(self, call: Call, files: list[Path]) -> str:
+        tool = self._tools.get(call.name) or self._tools.get(_DEEPRESEARCH_NAMES.get(call.name, ""))
+        if call.arguments is None:
+            return 'Error: the call is not valid JSON. It needs a "name", and "arguments" that are an object.'
+        if tool is None:
+            return f'Error: there is no tool "{call.name}". The tools are: {", ".join(self._tools)}.'
+        return await tool.call(call.arguments, files)
+
+
+def _essential(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in _NOT_OF_THE_REQUEST}

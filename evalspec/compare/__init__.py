@@ -1,0 +1,1 @@
+"""Is B really better than A, and can this grader be trusted?"""

@@ -1,0 +1,123 @@
+"""Checks a run's grader against people's verdicts, and corrects the score for its mistakes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from evalspec.compare.pairing import refuse_stopped
+from evalspec.data.fields import Field, Row, as_label
+from evalspec.data.table import RowError, Table, as_id, optional, read
+from evalspec.errors import EvalspecError
+from evalspec.stats.intervals import wilson
+from evalspec.stats.ppi import corrected_mean
+from evalspec.store.run import StoredRun
+
+# Spreadsheets translate TRUE and FALSE when they save.
+_WORDS = dict.fromkeys("true t yes y 1 correct right wahr vrai verdadero vero 正确 是".split(), True)  # noqa: SIM905
+_WORDS |= dict.fromkeys("false f no n 0 incorrect wrong falsch faux falso 错误 否".split(), False)  # noqa: SIM905
+_FEW_LABELS = 30
+
+Key = tuple[str, int]
+
+
+def calibrate(run: StoredRun, sheet: Path) -> dict[str, Any]:
+    refuse_stopped(run)
+    verdicts = {
+        (question.id, number): rollout.correct
+        for question, rollouts in run.results()
+        for number, rollout in enumerate(rollouts, 1)
+    }
+    notes: list[str] = []
+    labels = dict(_labels(sheet, run, notes))
+    graded = {key: verdict for key, verdict in verdicts.items() if verdict is not None}
+    if len(graded) < len(verdicts):
+        notes.append(
+            f"{len(verdicts) - len(graded):,} answers have no grade, and are left out with any labels that they have."
+        )
+    labels = {key: label for key, label in labels.items() if key in graded}
+    if len(labels) < 2:
+        raise EvalspecError(
+            f"{sheet}: {len(labels)} graded answers are labelled. Fill in the column correct with yes or no."
+        )
+    if len(labels) < _FEW_LABELS:
+        notes.append(f"Only {len(labels)} labels. Label 100 or more for a useful interval.")
+
+    # The question is the unit, since its rollouts are not independent.
+    labelled: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
+    rest: dict[str, list[bool]] = defaultdict(list)
+    for key, verdict in graded.items():
+        rest[key[0]].append(verdict)
+        if key in labels:
+            labelled[key[0]].append((verdict, labels[key]))
+    raw = fmean(map(fmean, rest.values()))
+    pairs = [(fmean(grader for grader, _ in both), fmean(person for _, person in both)) for both in labelled.values()]
+    corrected = corrected_mean(pairs, [fmean(found) for key, found in rest.items() if key not in labelled])
+    wrong = [{"id": key[0], "rollout": key[1], "grader": graded[key]} for key in labels if graded[key] != labels[key]]
+    agreement = 1 - len(wrong) / len(labels)
+    return {
+        "labelled": len(labels),
+        "agreement": agreement,
+        "agreement_interval": list(wilson(agreement, len(labels))),
+        "false_passes": sum(bool(row["grader"]) for row in wrong),
+        "false_fails": sum(not row["grader"] for row in wrong),
+        "raw": raw,
+        "corrected": corrected.value,
+        "interval": list(corrected.interval),
+        "disagreements": wrong,
+        "notes": notes,
+    }
+
+
+def _labels(sheet: Path, run: StoredRun, notes: list[str]) -> Iterator[tuple[Key, bool]]:
+    fields = {name: Field(f"the column {name}", None, defaults=[name]) for name in ("id", "correct", "rollout")}
+    ids = {question.id for question in run.questions}
+    # A spreadsheet drops the zeros of 007.
+    unpadded = {key.lstrip("0") or "0": key for key in ids if key.isdecimal()}
+    rollouts = run.settings["rollouts"]
+    problems: list[str] = []
+    lines: dict[Key, int] = {}
+    blank = assumed = 0
+
+    def known_id(value: Any) -> str:
+        given = as_id(value)
+        for candidate in (given, given.removeprefix("'"), unpadded.get(given)):
+            if candidate in ids:
+                return str(candidate)
+        raise ValueError(f'the run has no id "{given}"')
+
+    def known_rollout(value: Any) -> int:
+        if not (text := as_label(value)).isdecimal() or not 1 <= int(text) <= rollouts:
+            raise ValueError(f'"{text}" is not a rollout from 1 to {rollouts}')
+        return int(text)
+
+    def label_of(row: Row, _: int, source: str, line: int) -> tuple[Key, bool] | None:
+        nonlocal blank, assumed
+        if (label := read(fields["correct"], row, _verdict)) is None:
+            blank += 1
+            return None
+        rollout = optional(fields["rollout"], row, known_rollout)
+        assumed += rollout is None
+        key = read(fields["id"], row, known_id), rollout or 1
+        if key in lines:
+            raise RowError(fields["id"], ValueError(f'"{key[0]}" is already labelled on line {lines[key]}'))
+        lines[key] = line
+        return key, label
+
+    yield from filter(None, Table(fields, problems).convert([sheet], label_of))
+    if problems:
+        raise EvalspecError(*problems)
+    if blank:
+        notes.append(
+            f"{blank:,} rows have no label and are left out. That biases the result if they are the hard ones."
+        )
+    if assumed and rollouts > 1:
+        notes.append("The sheet has no column rollout, so its labels are taken to be of rollout 1.")
+
+
+def _verdict(value: Any) -> bool | None:
+    text = as_label(value).casefold().removesuffix(".0")
+    if text and text not in _WORDS:
+        raise ValueError(f'"{text}" is neither yes nor no')
+    return _WORDS.get(text)

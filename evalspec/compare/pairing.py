@@ -1,0 +1,84 @@
+"""Finds the questions that two runs share."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from evalspec.errors import EvalspecError
+from evalspec.records import Question, alternatives, question_of
+from evalspec.store.run import Rollout, StoredRun
+
+
+class Score(NamedTuple):
+    """One question's share of right answers: of those graded, and if the rest were all wrong or all right."""
+
+    graded: float | None
+    low: float
+    high: float
+
+
+def score_of(rollouts: list[Rollout]) -> Score:
+    verdicts = [rollout.correct for rollout in rollouts if rollout.correct is not None]
+    right, planned = sum(verdicts), len(rollouts)
+    return Score(right / len(verdicts) if verdicts else None, right / planned, 1 - (len(verdicts) - right) / planned)
+
+
+def scores_of(run: StoredRun) -> dict[str, Score]:
+    return {question.id: score_of(rollouts) for question, rollouts in run.results()}
+
+
+def pair(a: StoredRun, b: StoredRun) -> list[tuple[Question, Question]]:
+    """In B's order. Ids alone pair nothing, since two data sets can both count their rows from 0."""
+    keys: list[Callable[[Question], Hashable]] = [
+        lambda question: (question_of(question.input).strip(), question.id),
+        lambda question: (question_of(question.input).strip(), *alternatives(question.ideal)),
+        lambda question: question_of(question.input).strip(),
+    ]
+    if a.facts["provenance"]["data_digest"] == b.facts["provenance"]["data_digest"]:
+        keys.append(lambda question: (question.id, *alternatives(question.ideal)))  # one file, worded in two ways
+    partners: dict[str, Question] = {}
+    for key in keys:
+        taken = {question.id for question in partners.values()}
+        free: dict[Hashable, deque[Question]] = defaultdict(deque)
+        for question in sorted((q for q in a.questions if q.id not in taken), key=lambda q: q.index):
+            free[key(question)].append(question)
+        for question in sorted((q for q in b.questions if q.id not in partners), key=lambda q: q.index):
+            if candidates := free.get(key(question)):
+                partners[question.id] = candidates.popleft()
+    if not partners:
+        raise EvalspecError(
+            f"{a.path} and {b.path} share no question, so they are runs on different data. Name two on one."
+        )
+    return [(partners[question.id], question) for question in b.questions if question.id in partners]
+
+
+def refuse_stopped(run: StoredRun) -> None:
+    if run.facts["status"] == "stopped_early":
+        raise EvalspecError(
+            f"{run.path} was stopped early, at a point chosen by its own results, so a fixed-size test does not apply. "
+            "Use the confidence sequence in its summary, or finish it by repeating its command without --against."
+        )
+
+
+def caveats(a: StoredRun, b: StoredRun, pairs: list[tuple[Question, Question]]) -> list[str]:
+    """Every way, besides the model, in which the runs differ."""
+    notes = []
+    if len(pairs) < max(len(a.questions), len(b.questions)):
+        notes.append(
+            f"Partial overlap: only the {len(pairs):,} shared questions are compared, "
+            f"of A's {len(a.questions):,} and B's {len(b.questions):,}."
+        )
+    if differing := sum(alternatives(x.ideal) != alternatives(y.ideal) for x, y in pairs):
+        notes.append(f"{differing:,} shared questions have different ideals in the two runs.")
+    if reworded := sum(x.input != y.input for x, y in pairs):
+        notes.append(f"{reworded:,} shared questions are worded differently in the two runs.")
+    if a.facts["provenance"]["grader"] != b.facts["provenance"]["grader"]:
+        notes.append(f"The runs have different graders: A has {_grader(a)}, and B has {_grader(b)}.")
+    notes += [f"{name} is a DEMO run." for name, run in (("A", a), ("B", b)) if run.facts["demo"]]
+    return notes
+
+
+def _grader(run: StoredRun) -> str:
+    judge = run.settings.get("judge")
+    details = {"model": judge["model"]["name"], "prompt": judge["prompt"]} if judge else run.settings["grading"]
+    return f"{run.settings['template']} ({', '.join(f'{key} {value}' for key, value in details.items())})"

@@ -1,0 +1,1 @@
+"""The Eval skeleton, and one file per template."""

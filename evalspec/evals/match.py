@@ -1,0 +1,31 @@
+from functools import cached_property
+
+from evalspec.evals.base import Eval
+from evalspec.records import Answer, Sample
+from evalspec.rules import compat
+from evalspec.rules.match import MODES, vote
+from evalspec.rules.numbers import parse_number
+
+
+class Match(Eval):
+    """Right when the answer starts with an ideal, or equals one in the sense of `grading.mode`."""
+
+    @cached_property
+    def _mode(self) -> str:
+        return "prefix" if self._compat else str(self._grading["mode"])
+
+    def grade(self, sample: Sample, answer: Answer) -> bool:
+        if self._compat:
+            return any(compat.match(answer.text, ideal) for ideal in sample.ideals)
+        text, rule = self._fold(answer.text), MODES[self._mode]
+        return any(rule(text, self._fold(ideal)) for ideal in sample.ideals)
+
+    def case(self, sample: Sample) -> str:
+        case = super().case(sample)
+        for ideal in sample.ideals if self._mode == "number" else ():
+            if parse_number(self._fold(ideal)) is None:
+                raise ValueError(f'the ideal "{ideal[-60:]}" is not a number, as grading.mode: number needs')
+        return case
+
+    def _vote(self, text: str) -> str:
+        return vote(self._mode, self._fold(text))

@@ -1,0 +1,70 @@
+"""What rollouts did on the way to their answers, from live and recorded transcripts alike."""
+
+from collections import Counter
+from typing import Any
+
+from evalspec.records import Answer, Message, estimate_tokens, reasoning_field, text_of
+from evalspec.rules.extract import answer_tag
+from evalspec.rules.tags import native_calls, tagged_calls
+from evalspec.rules.text import reasoning_of, strip_reasoning
+
+_MEANS = ("turns", "tool_calls", "answer_chars", "think_chars", "assistant_tokens")
+
+
+class Behavior:
+    """Sums over rollouts. Two are added to get those of both."""
+
+    def __init__(self) -> None:
+        self.rollouts = self.turns = self.answer_chars = self.think_chars = self.assistant_tokens = self.estimated = 0
+        self.calls: Counter[str] = Counter()
+        self.terminations: Counter[str] = Counter()
+
+    def add(self, answer: Answer) -> None:
+        self.rollouts += 1
+        self.terminations[answer.termination or "answer"] += 1
+        text = strip_reasoning(answer.reply)
+        self.answer_chars += len((("<answer>" in text and answer_tag(text)) or text).strip())
+        if answer.transcript is None:
+            spoken = [answer.reply, answer.reasoning]
+            self.turns += 1
+            self.think_chars += len(answer.reasoning) + (len(reasoning_of(answer.reply)) if text != answer.reply else 0)
+        else:
+            spoken = [self._turn(message) for message in answer.transcript if message["role"] == "assistant"]
+        if answer.usage.requests and not answer.usage.unmetered:
+            self.assistant_tokens += answer.usage.output
+        else:
+            self.assistant_tokens += sum(map(estimate_tokens, spoken))
+            self.estimated += 1
+
+    def _turn(self, message: Message) -> str:
+        """Counts one assistant message, and returns all the text that the model wrote for it."""
+        text, reasoning, calls = text_of(message), reasoning_field(message), native_calls(message)
+        self.turns += 1
+        self.think_chars += len(reasoning) + len(reasoning_of(text))
+        self.calls.update(call.name or "unreadable" for call in calls or tagged_calls(text))
+        self.calls.update(hosted_calls(message))
+        return reasoning + text + "".join(f"{call.name}{call.arguments}" for call in calls)
+
+    @property
+    def tool_calls(self) -> int:
+        return self.calls.total()
+
+    def __add__(self, other: "Behavior") -> "Behavior":
+        both = Behavior()
+        vars(both).update({name: value + getattr(other, name) for name, value in vars(self).items()})
+        return both
+
+    def means(self) -> dict[str, Any]:
+        count = self.rollouts
+        return {name: getattr(self, name) / count if count else None for name in _MEANS} | {
+            "assistant_tokens_estimated": self.estimated > 0,
+            "tool_calls_by_name": {name: calls / count for name, calls in sorted(self.calls.items())},
+            "termination": {name: times / count for name, times in sorted(self.terminations.items())},
+        }
+
+
+def hosted_calls(message: Message) -> list[str]:
+    """The tools that the Responses API ran on its own side."""
+    output = message.get("output")
+    kinds = [str(item.get("type")) for item in output if isinstance(item, dict)] if isinstance(output, list) else []
+    return [kind.removesuffix("_call") for kind in kinds if kind.endswith("_call") and kind != "function_call"]

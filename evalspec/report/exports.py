@@ -1,0 +1,90 @@
+"""Rows as JSON Lines, as a spreadsheet, as DeepResearch's iterN files and as a sheet to label."""
+
+import csv
+import json
+import random
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TextIO
+
+from evalspec.errors import EvalspecError
+from evalspec.records import alternatives, question_of
+from evalspec.report.rows import Row, rows
+from evalspec.store.run import StoredRun
+
+_NOT_IN_CSV = ("groups", "reasoning", "prompt", "transcript")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+# Excel splits a longer cell over several rows.
+_LONGEST_CELL = 32_000
+_DEEPRESEARCH_ENDINGS = {
+    "max_turns": "exceed available llm calls",
+    "max_seconds": "No answer found after 2h30mins",
+    "max_context": "generate an answer as token limit reached",
+}
+
+
+def write_jsonl(table: Iterable[Row], stream: TextIO) -> None:
+    for row in table:
+        stream.write(json_line(row) + "\n")
+
+
+def json_line(value: Any) -> str:
+    """Readable in any script, but with nothing that a terminal obeys or that a reader takes for a line's end."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def write_csv(table: Iterable[Row], stream: TextIO, groups: Iterable[str], clean: Callable[[str], str]) -> None:
+    writer = csv.writer(stream, quoting=csv.QUOTE_ALL)
+    for number, row in enumerate(table):
+        flat = {name: value for name, value in row.items() if name not in _NOT_IN_CSV}
+        flat |= {f"group:{name}": row["groups"].get(name) for name in groups}
+        if number == 0:
+            writer.writerow(clean(_cell(name)) for name in flat)
+        writer.writerow(clean(_cell(value)) for value in flat.values())
+
+
+def _cell(value: Any) -> str:
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if len(text) > _LONGEST_CELL:
+        text = f"{text[:_LONGEST_CELL]} [cut; the jsonl export has all of it]"
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def deepresearch_row(row: Row) -> Row:
+    shared = {"question": question_of(row["input"]), "answer": row["ideal"]}
+    if row["prediction"] is None:
+        failure: Row = {"error": row["error"] or "not asked yet", "messages": [], "prediction": "[Failed]"}
+        return shared | {"rollout_idx": row["rollout"], "rollout_id": row["rollout"]} | failure
+    prompt = row["prompt"] or [{"role": "user", "content": shared["question"]}]
+    # Its scripts take the second message for the question.
+    system = [] if prompt[0]["role"] == "system" else [{"role": "system", "content": ""}]
+    prediction = row["prediction"] if row["extracted"] is None else row["extracted"]
+    return shared | {
+        "messages": [*system, *prompt, *(row["transcript"] or [{"role": "assistant", "content": row["prediction"]}])],
+        "prediction": prediction or "No answer found.",
+        "termination": _DEEPRESEARCH_ENDINGS.get(row["termination"], row["termination"]),
+    }
+
+
+def label_sheet(run: StoredRun, size: int) -> Iterator[Row]:
+    """A seeded random sample of graded answers, at most one a question, with no hint of the grader's verdict."""
+    graded = {
+        question.id: numbers
+        for question, rollouts in run.results(in_data_order=True)
+        if (numbers := [number for number, rollout in enumerate(rollouts, 1) if rollout.correct is not None])
+    }
+    if not 0 < size <= len(graded):
+        raise EvalspecError(f"--sample is {size}, and {len(graded):,} questions are graded. Ask for 1 to that many.")
+    rng = random.Random(f"labels {run.settings['seed']}")
+    drawn = [(key, rng.choice(graded[key])) for key in rng.sample(list(graded), len(graded))][:size]
+    order = {key: position for position, key in enumerate(drawn)}
+    # In the order drawn, so that labelling only the first rows still gives a random sample.
+    chosen = (row for row in rows(run, reveal=True) if (row["id"], row["rollout"]) in order)
+    sheet: list[Row] = [
+        {"id": row["id"], "rollout": row["rollout"], "question": question_of(row["input"])}
+        | {"ideal": " OR ".join(alternatives(row["ideal"])), "prediction": row["prediction"], "correct": None}
+        for row in chosen
+    ]
+    yield from sorted(sheet, key=lambda row: order[row["id"], row["rollout"]])

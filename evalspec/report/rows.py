@@ -1,0 +1,56 @@
+"""A run as one plain row per rollout: what exports, `show` and the report are made of."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalspec.records import Answer, Grade, Question
+from evalspec.store.run import Rollout, StoredRun
+
+Row = dict[str, Any]
+
+HIDDEN = "[private]"
+_TEXTS = ("input", "ideal", "prediction", "extracted", "reason", "values", "reasoning")
+_NO_ANSWER, _NO_GRADE = Answer(0, "", "", 0), Grade("", None)
+
+
+def rows(run: StoredRun, *, reveal: bool = False) -> Iterator[Row]:
+    """In the order of the data. A private run's text is left out unless `reveal` is set."""
+    for question, rollouts in run.results(in_data_order=True):
+        for number, rollout in enumerate(rollouts, 1):
+            row = _row(question, number, rollout)
+            if run.private and not reveal:
+                row |= {name: HIDDEN for name in _TEXTS if row[name] not in (None, "")} | {
+                    "prompt": None,
+                    "transcript": None,
+                }
+                row["error"] = row["error"] and row["error"].partition(":")[0]  # a server may quote the prompt
+            yield row
+
+
+def _row(question: Question, number: int, rollout: Rollout) -> Row:
+    answer, grade = rollout.answer or _NO_ANSWER, rollout.grade or _NO_GRADE
+    answered = rollout.answer is not None and answer.error is None
+    metered = answer.usage.requests > answer.usage.unmetered
+    return {
+        "id": question.id,
+        "rollout": number,
+        "input": question.input,
+        "ideal": question.ideal,
+        "prediction": answer.reply if answered else None,
+        "correct": grade.correct,
+        "status": "error" if rollout.state == "errors" else rollout.state,
+        "extracted": (answer.reply if grade.extracted is None else grade.extracted) if rollout.grade else None,
+        "score": grade.score,
+        "label": grade.label,
+        "confidence": grade.confidence,
+        "reason": grade.reason,
+        "values": grade.values,
+        "error": answer.error,
+        "termination": answer.termination,
+        "groups": question.groups or {},
+        "input_tokens": answer.usage.input if metered else None,
+        "output_tokens": answer.usage.output if metered else None,
+        "reasoning": answer.reasoning,
+        "prompt": answer.prompt,
+        "transcript": answer.transcript,
+    }
