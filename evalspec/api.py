@@ -1,0 +1,64 @@
+"""The Python interface."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evalspec.compiler import compile_spec
+from evalspec.errors import EvalspecError
+from evalspec.evals.base import Eval
+from evalspec.records import Answer, Grade, Sample
+from evalspec.report.rows import rows
+from evalspec.report.summary import summarize
+from evalspec.runner.execute import execute, execute_now
+from evalspec.store.run import open_run
+
+__all__ = ["Answer", "Eval", "Grade", "Run", "Sample", "load_run", "run", "run_async"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's folder, and its summary as `--json` prints it. Check `summary["status"]` before using a score."""
+
+    path: Path
+    summary: dict[str, Any] = field(repr=False)
+
+    def rows(self, *, reveal: bool = False) -> Iterator[dict[str, Any]]:
+        """One row per rollout, as in `evalspec export --format jsonl`."""
+        return rows(open_run(self.path), reveal=reveal)
+
+
+def run(spec: str | os.PathLike[str], overrides: Sequence[str] = (), *, fresh: bool = False) -> Run:
+    """Run or resume a spec, given by path or shipped name. Raises EvalspecError where the command exits with 2."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        raise EvalspecError("An event loop is running, as in a notebook. Use: await evalspec.run_async(...)")
+    plan = compile_spec(Path(spec), _listed(overrides))
+    summary = execute_now(plan, fresh=fresh)
+    if plan.halt.interrupted:
+        raise KeyboardInterrupt
+    return Run(plan.path.absolute(), summary)
+
+
+async def run_async(spec: str | os.PathLike[str], overrides: Sequence[str] = (), *, fresh: bool = False) -> Run:
+    """`run` for a running event loop. Cancelling it drops the requests in flight, and keeps all else."""
+    plan = await asyncio.to_thread(compile_spec, Path(spec), _listed(overrides))
+    return Run(plan.path.absolute(), await execute(plan, fresh=fresh))
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a run's folder, or a model's folder for its latest run."""
+    stored = open_run(Path(path))
+    return Run(stored.path.absolute(), summarize(stored))
+
+
+def _listed(overrides: Sequence[str]) -> list[str]:
+    if isinstance(overrides, str | dict):
+        raise TypeError('overrides is a list of texts, such as ["model=m", "limit=10"]')
+    return list(overrides)

@@ -1,0 +1,93 @@
+"""The evalspec command. Each subcommand is a module with `configure(parser)` and `main(args)`."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from enum import IntEnum
+
+from evalspec.errors import EvalspecError, did_you_mean, log
+from evalspec.terminal import log_to_stderr
+from evalspec.version import __version__
+
+COMMANDS = {
+    "run": "run or resume a benchmark, or sweep it with -m",
+    "validate": "check a spec and its data, and show the first prompt and an estimate",
+    "grade": "grade answers that were recorded elsewhere",
+    "show": "print a run's summary, samples or transcripts",
+    "export": "write a run's answers and grades, or a sheet to label",
+    "compare": "test whether one run is better than another",
+    "calibrate": "check a grader against people's verdicts, and correct the score",
+    "report": "write one HTML page about one or more runs",
+    "list": "list the shipped benchmarks, presets and judge prompts",
+    "init": "write a spec for a data file",
+    "import": "convert an openai/evals registry into specs",
+}
+
+
+class Exit(IntEnum):
+    COMPLETE = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3
+    INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    log_to_stderr()
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if name.startswith("-"):
+            _overview().parse_args([name])
+        if name not in COMMANDS:
+            raise EvalspecError(f'evalspec: unknown command "{name}". {did_you_mean(name, COMMANDS)}')
+        parser = parser_of(name)
+        args = parser.parse_intermixed_args(rest)
+        code: int = args.main(args)
+        sys.stdout.flush()
+        return int(code)
+    except EvalspecError as error:
+        log.error(str(error))
+        return Exit.BAD_INPUT
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except BrokenPipeError:  # the reader, such as head, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.COMPLETE
+    except OSError as error:
+        log.error(
+            f"{error.filename or 'evalspec'}: {error.strerror or error}. Check the path, its rights and the free space."
+        )
+        return Exit.BAD_INPUT
+
+
+def parser_of(name: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"{__name__}.{'import_' if name == 'import' else name}")
+    parser = argparse.ArgumentParser(
+        f"evalspec {name}",
+        description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.",
+        epilog=f"examples:\n{module.EXAMPLES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # an abbreviation that works today would break when a flag is added
+    )
+    module.configure(parser)
+    parser.set_defaults(main=module.main)
+    return parser
+
+
+def _overview() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        "evalspec",
+        usage="evalspec COMMAND [ARGUMENTS]",
+        description=f"Evaluate language models and research agents from YAML specs.\n\ncommands:\n{listing}",
+        epilog="examples:\n  evalspec run trivia\n  evalspec run --help",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"evalspec {__version__}")
+    return parser

@@ -1,0 +1,25 @@
+"""Arguments that several commands take."""
+
+import argparse
+import os
+import re
+
+from evalspec.errors import EvalspecError
+
+_KEY = re.compile(r"~|\+{0,2}[\w.-]+=")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one line of JSON for each result")
+
+
+def add_reveal(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--reveal", action="store_true", help="include the text of private and decrypted data")
+
+
+def split_overrides(words: list[str], wanted: str) -> tuple[list[str], list[str]]:
+    """The files, and the key=value overrides. `wanted` says what the files are."""
+    files = [word for word in words if not _KEY.match(word) or os.path.isfile(word)]  # noqa: PTH113 (never raises)
+    if not files:
+        raise EvalspecError(f"No {wanted} is named. Put it before the overrides; --help has examples.")
+    return files, [word for word in words if word not in files]

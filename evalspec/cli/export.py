@@ -1,0 +1,82 @@
+import argparse
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from evalspec.cli import Exit
+from evalspec.cli.arguments import add_reveal
+from evalspec.errors import EvalspecError, log
+from evalspec.report.exports import deepresearch_row, label_sheet, write_csv, write_jsonl
+from evalspec.report.rows import rows
+from evalspec.store.run import StoredRun, open_run
+from evalspec.terminal import printable
+
+EXAMPLES = """\
+  evalspec export RUN --format jsonl > answers.jsonl
+  evalspec export RUN --format csv --to answers.csv
+  evalspec export RUN --format iter --to deepresearch/
+  evalspec export RUN --sample 150 --to labels.csv"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run's folder, or a model's folder for its latest run")
+    parser.add_argument(
+        "--format", choices=["jsonl", "csv", "iter"], help="by default as --to ends, else jsonl (csv for --sample)"
+    )
+    parser.add_argument("--to", type=Path, metavar="PATH", help="a file, or a folder for iter; by default stdout")
+    parser.add_argument(
+        "--sample", type=int, metavar="N", help="write N random answers to label, for evalspec calibrate"
+    )
+    add_reveal(parser)
+
+
+def main(args: argparse.Namespace) -> Exit:
+    run, is_sheet = open_run(args.run), args.sample is not None
+    ending = args.to.suffix.lower().removeprefix(".") if args.to else ""
+    form = args.format or (ending if ending in ("jsonl", "csv") else "csv" if is_sheet else "jsonl")
+    if run.private and not args.reveal:
+        if is_sheet or form == "iter":
+            raise EvalspecError(f"{run.path}: the data is private, and this export needs its text. Add --reveal.")
+        log.info("The data is private, so its text is left out. Add --reveal to include it.")
+    if form == "iter":
+        if is_sheet or not args.to:
+            raise EvalspecError(
+                "--format iter writes one file per rollout. Name their folder with --to, without --sample."
+            )
+        _write_rounds(run, args.to)
+        return Exit.COMPLETE
+    if ending in ("xlsx", "xls", "parquet"):
+        raise EvalspecError(
+            f"{args.to}: evalspec writes no .{ending} files. Name a .csv file, which spreadsheets open."
+        )
+    if is_sheet and args.to and args.to.exists():
+        raise EvalspecError(f"{args.to}: the file exists, and may hold labels. Name another, or delete it.")
+    table = list(label_sheet(run, args.sample)) if is_sheet else rows(run, reveal=args.reveal)
+    # Without a byte order mark, Excel does not take a file for UTF-8.
+    with _opened(args.to, "utf-8-sig" if form == "csv" else "utf-8") as stream:
+        if form == "jsonl":
+            write_jsonl(table, stream)
+        else:
+            groups = dict.fromkeys(name for question in run.questions for name in question.groups or () if not is_sheet)
+            write_csv(table, stream, groups, printable if stream.isatty() else str)
+    return Exit.COMPLETE
+
+
+def _write_rounds(run: StoredRun, folder: Path) -> None:
+    split = f"_split{run.settings['shard'].replace('/', 'of')}" if "shard" in run.settings else ""
+    for number in range(1, run.settings["rollouts"] + 1):
+        with _opened(folder / f"iter{number}{split}.jsonl", "utf-8") as stream:
+            write_jsonl((deepresearch_row(row) for row in rows(run, reveal=True) if row["rollout"] == number), stream)
+
+
+@contextlib.contextmanager
+def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding=encoding, newline="") as stream:
+        yield stream
+    log.info(f"Wrote {path}.")

@@ -1,0 +1,28 @@
+import argparse
+import contextlib
+import sys
+
+from evalspec.cli import Exit
+from evalspec.cli.arguments import add_json, split_overrides
+from evalspec.cli.run import carry_out
+from evalspec.compiler import compile_spec
+
+EXAMPLES = """\
+  evalspec grade gaia iter1.jsonl iter2.jsonl iter3.jsonl
+  evalspec grade my.yaml answers.csv data.fields.prediction=reply model=my-model"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", help="a spec file, or the name of a shipped one")
+    parser.add_argument(
+        "words", nargs="+", metavar="FILE", help="one file of answers per rollout, then key=value overrides"
+    )
+    add_json(parser)
+    parser.set_defaults(fresh=False)
+
+
+def main(args: argparse.Namespace) -> Exit:
+    files, overrides = split_overrides(args.words, "file of answers")
+    with contextlib.redirect_stdout(sys.stderr):
+        plan = compile_spec(args.spec, overrides, files)
+    return carry_out(plan, args)

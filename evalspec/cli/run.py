@@ -1,0 +1,61 @@
+import argparse
+import contextlib
+import shlex
+import sys
+
+from evalspec.cli import Exit
+from evalspec.cli.arguments import add_json
+from evalspec.cli.output import exit_code, say, say_summary
+from evalspec.compiler import compile_spec
+from evalspec.errors import EvalspecError, log
+from evalspec.runner.execute import execute_now
+from evalspec.runner.plan import Plan
+from evalspec.store.run import StoredRun, open_run
+
+EXAMPLES = """\
+  evalspec run trivia
+  evalspec run gsm8k model=gpt-4o-mini limit=100
+  evalspec run my.yaml model=qwen model.base_url=http://127.0.0.1:8000/v1
+  evalspec run my.yaml -m model=gpt-4o-mini,gpt-4o few_shot=0,5"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", help="a spec file, or the name of a shipped one")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="overrides of the spec's keys")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values, with Hydra")
+    parser.add_argument("--fresh", action="store_true", help="move the earlier answers aside and ask again")
+    parser.add_argument("--against", metavar="RUN", help="stop as soon as this run is known to differ from RUN")
+    add_json(parser)
+
+
+def main(args: argparse.Namespace) -> Exit:
+    if args.multirun:
+        if args.against:
+            raise EvalspecError("--against follows one run, not a sweep. Remove it or -m.")
+        from evalspec.cli.multirun import multirun
+
+        return multirun(args)
+    baseline = open_run(args.against) if args.against else None
+    with contextlib.redirect_stdout(sys.stderr):  # a user's code may print, and stdout is for results
+        plan = compile_spec(args.spec, args.overrides)
+    if baseline and baseline.path.parent.resolve() == plan.path.parent.resolve() and args.fresh:
+        raise EvalspecError(f"--fresh would move {args.against} aside. Give the new run its own model.label instead.")
+    code = carry_out(plan, args, baseline)
+    if plan.spec.demo:
+        tell = log.info if args.json else say
+        tell("\nDEMO: no model was named, so the small embedded model answered. This is no score on the benchmark.")
+        if plan.judge and not plan.judge.transport.is_remote:
+            tell("The embedded model was the judge too. It is no usable judge, so the grades mean nothing.")
+        tools = " agent=research" * plan.facts["closed_book"]
+        tell(f"For the real run:  evalspec run {shlex.quote(args.spec)} model=MODEL{tools}")
+    return code
+
+
+def carry_out(plan: Plan, args: argparse.Namespace, baseline: StoredRun | None = None) -> Exit:
+    with contextlib.redirect_stdout(sys.stderr):
+        summary = execute_now(plan, fresh=args.fresh, against=baseline)
+    say_summary(summary, as_json=args.json)
+    code = Exit.INTERRUPTED if plan.halt.interrupted else exit_code(summary)
+    if summary["status"] in ("incomplete", "interrupted") and (plan.solver or not summary["counts"]["errors"]):
+        log.info(f"The same command{', without --fresh,' * args.fresh} continues this run.")
+    return code

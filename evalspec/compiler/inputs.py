@@ -1,0 +1,111 @@
+"""Reads the files that a spec names: its data, its few-shot examples and recorded answers."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from evalspec.data.examples import Examples
+from evalspec.data.fields import DEFAULT_COLUMNS, Field
+from evalspec.data.recorded import Recorded
+from evalspec.data.sources import locate
+from evalspec.data.table import Table
+from evalspec.errors import EvalspecError
+from evalspec.evals.base import Eval
+from evalspec.jsonio import digest
+from evalspec.records import Sample
+from evalspec.spec.load import Spec
+
+
+class Found(NamedTuple):
+    """Recorded samples come with `requests`, the keys of their answers."""
+
+    samples: list[Sample]
+    digest: str
+    requests: list[tuple[str, ...]] | None = None
+
+
+def table(spec: Spec, template: Eval | None, problems: list[str]) -> Table | None:
+    if not spec.get("data"):
+        return None
+    fields = {name: _field(spec, f"data.fields.{name}", defaults=columns) for name, columns in DEFAULT_COLUMNS.items()}
+    where, columns = spec.get("data.where"), spec.get("group_by") or []
+    return Table(
+        fields,
+        problems,
+        where=where and _field(spec, "data.where", "{{ " + where.strip().removeprefix("{{").removesuffix("}}") + " }}"),
+        groups=[_field(spec, "group_by", column) for column in ([columns] if isinstance(columns, str) else columns)],
+        cipher=spec.get("data.decrypt"),
+        needs_ideal=template.needs_ideal if template else spec.get("template") not in (None, "judge"),
+        keep_rows=not template or template.needs_row or bool(spec.get("few_shot.same")),
+    )
+
+
+def samples(spec: Spec, rows: Table) -> Found:
+    paths = _locate(spec, "data")
+    whole = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: whole)
+    return Found(rows.samples(paths), whole.hexdigest())
+
+
+def examples(spec: Spec, problems: list[str]) -> Examples | None:
+    if not spec.get("few_shot.count") or not (rows := table(spec, None, problems)):
+        return None
+    own = {name: _field(spec, f"few_shot.fields.{name}") for name in spec.get("few_shot.fields") or ()}
+    key = "few_shot.data" if spec.get("few_shot.data") else "data"
+    rows = replace(rows, fields=rows.fields | own)
+    return Examples(
+        rows if key == "data" else replace(rows, where=None, cipher=None),
+        _locate(spec, key),
+        spec.get("few_shot.count"),
+        random=spec.get("few_shot.select") == "random",
+        same=spec.get("few_shot.same") and _field(spec, "few_shot.same"),
+        is_json=spec.get("template") == "json",
+    )
+
+
+def recorded(spec: Spec, rows: Table, files: Sequence[str]) -> tuple[Found, Recorded]:
+    def own_data() -> list[Sample]:
+        problems: list[str] = []
+        found = replace(rows, problems=problems, keep_rows=True).samples(_locate(spec, "data"))
+        if problems:
+            raise EvalspecError(*problems)
+        return found
+
+    source = Recorded([path for file in files for path in locate(file)], rows, own_data)
+    planned = source.samples()
+    content = digest(sorted(digest(sample.input, sample.ideal) for sample, _ in planned))
+    return Found([sample for sample, _ in planned], content, [requests for _, requests in planned]), source
+
+
+def author(spec: Spec, source: Recorded) -> str:
+    """A name for whoever gave the recorded answers. The spec's own model need not be that."""
+    for key in ("model.label", "model.name"):
+        if spec.is_typed(key):
+            return str(spec.get(key))
+    if owner := re.fullmatch(r"([\w-]+)\.[\w.-]+", spec.get("data.fields.prediction") or ""):
+        return owner[1]
+    first = source.rollouts[0][0].absolute()
+    if not first.name.lower().startswith("iter"):
+        return first.name.partition(".")[0] or "recorded"
+    # DeepResearch keeps them in <model>_sglang/<dataset>/.
+    return next((part.removesuffix("_sglang") for part in first.parts if part.endswith("_sglang")), first.parent.name)
+
+
+def _field(spec: Spec, key: str, setting: str | None = None, defaults: Sequence[str] = ()) -> Field:
+    try:
+        return Field(key, setting or spec.get(key), spec.where(key), defaults)
+    except ValueError as error:
+        raise EvalspecError(f"{spec.where(key)}: {key} is {error}. Correct it.") from None
+
+
+def _locate(spec: Spec, key: str) -> list[Path]:
+    try:
+        return locate(spec.get(f"{key}.path"), spec.get(f"{key}.sha256"))
+    except EvalspecError as error:
+        hint = f"(A local file can be named with {key}=FILE{', or no examples with few_shot=0' * (key != 'data')}.)"
+        raise EvalspecError(*(f"{spec.where(f'{key}.path')}: {problem} {hint}" for problem in error.problems)) from None

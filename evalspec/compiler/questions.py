@@ -1,0 +1,108 @@
+"""Checks every sample, chooses those to ask, and gives each the keys of its answers and grades."""
+
+import random
+from collections import Counter
+
+from evalspec.agent.direct import Direct
+from evalspec.compiler.inputs import Found
+from evalspec.data.attachments import attach
+from evalspec.data.examples import Examples
+from evalspec.data.table import RowError
+from evalspec.errors import EvalspecError
+from evalspec.evals.base import Eval
+from evalspec.jsonio import digest
+from evalspec.records import FORMAT, Question, Sample
+from evalspec.runner.requests import prompt_key, request_keys
+from evalspec.spec.load import Spec
+from evalspec.usercode import describe
+
+
+def cases(
+    spec: Spec, samples: list[Sample], template: Eval | None, examples: Examples | None, problems: list[str]
+) -> list[str]:
+    found = []
+    for sample in samples if template else ():
+        assert template
+        try:
+            found.append(template.case(sample))
+        except ValueError as error:
+            problems.append(f"{sample.place}: {error}. Correct the row, or the spec's fields or template.")
+    if examples and samples:
+        try:
+            poorest = min(samples, key=examples.available)
+        except RowError as error:
+            problems.append(f"{spec.where('few_shot.same')}: the data has {error.cause}. Name a column of both files.")
+        else:
+            if (available := examples.available(poorest)) < examples.count:
+                problems.append(
+                    f"{spec.where('few_shot.count')}: few_shot.count is {examples.count}, but there are only "
+                    f"{available} examples for {poorest.place}. Lower it, or add examples."
+                )
+    return found
+
+
+def choose(
+    spec: Spec, found: Found, cases: list[str], template: Eval, solver: Direct | None
+) -> tuple[list[Sample], list[Question]]:
+    order = list(range(len(found.samples)))
+    random.Random(spec.get("seed")).shuffle(order)
+    part, parts = map(int, (spec.get("shard") or "1/1").split("/"))
+    order = order[: spec.get("limit")]
+    if part > len(order):
+        raise EvalspecError(f"{spec.where('shard')}: there are only {len(order)} questions. Use fewer shards.")
+    copies = _copies(found.samples)
+    rollouts, data = spec.get("rollouts"), spec.get("data.path")
+    taken: set[str] = set()
+    samples, questions = [], []
+    for index in order[part - 1 :: parts]:
+        sample = found.samples[index]
+        if found.requests:
+            requests = found.requests[index]
+        else:
+            if sample.files:
+                sample = attach(sample, data, solver.can_give if solver else lambda file: False)
+            prompt, copy = _prompt(template, sample), copies.get(index, 0)
+            # Rows that differ can still come to one prompt, and each is owed its own answers.
+            while (requests := request_keys(prompt, copy, rollouts))[0] in taken:
+                copy += 1
+            taken.add(requests[0])
+        samples.append(sample)
+        questions.append(
+            Question(
+                FORMAT,
+                sample.id,
+                sample.index,
+                sample.input,
+                sample.ideal,
+                requests,
+                cases[index],
+                sample.groups,
+                sample.unattached,
+            )
+        )
+    return samples, questions
+
+
+def _copies(samples: list[Sample]) -> dict[int, int]:
+    """For each repeat of a question, how many came before it. Counted over all rows, so no limit or shard moves it."""
+    seen: Counter[object] = Counter()
+    copies = {}
+    for index, sample in enumerate(samples):
+        key = (
+            sample.input
+            if isinstance(sample.input, str) and not sample.files
+            else (digest(sample.input, sample.files),)
+        )
+        if earlier := seen.get(key, 0):
+            copies[index] = earlier
+        seen[key] = earlier + 1
+    return copies
+
+
+def _prompt(template: Eval, sample: Sample) -> str:
+    try:
+        return prompt_key(template.prompt(sample, template.rng(sample)), sample)
+    except Exception as error:
+        raise EvalspecError(
+            f"{sample.place}: the prompt cannot be built ({describe(error)}). Correct the template."
+        ) from None

@@ -1,0 +1,1 @@
+"""Carries out a compiled spec: scheduling, resume, budgets and interrupts."""

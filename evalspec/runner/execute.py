@@ -1,0 +1,144 @@
+"""Runs a plan from its folder's lock to its summary."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from typing import Any
+
+from evalspec.compare.race import Race
+from evalspec.errors import EvalspecError, log
+from evalspec.records import Grade, Question
+from evalspec.report.summary import Summary, summarize
+from evalspec.runner.meter import Meter
+from evalspec.runner.plan import Plan
+from evalspec.runner.probe import check_judge_exists
+from evalspec.runner.progress import Progress
+from evalspec.runner.recorder import Recorder
+from evalspec.runner.signals import stop_on_signals
+from evalspec.store import folder
+from evalspec.store.ledger import writing
+from evalspec.store.run import StoredRun
+
+# How long the requests in flight get to finish, and be kept, once the run has failed.
+_GRACE_SECONDS = 10
+
+
+def execute_now(plan: Plan, *, fresh: bool = False, wait: bool = False, against: StoredRun | None = None) -> Summary:
+    """`execute` in a loop of its own, which Ctrl-C and SIGTERM stop gracefully."""
+
+    async def main() -> Summary:
+        with stop_on_signals(plan.halt):
+            return await execute(plan, fresh=fresh, wait=wait, against=against)
+
+    return asyncio.run(main())
+
+
+async def execute(plan: Plan, *, fresh: bool = False, wait: bool = False, against: StoredRun | None = None) -> Summary:
+    """With `wait`, it queues behind another process in the same folder. Raises EvalspecError for a fatal fault."""
+    try:
+        if fresh:
+            folder.move_aside(plan.path.parent)
+        folder.create(plan.path.parent)
+        with writing(
+            plan.path.parent, plan.settings.get("shard"), wait=wait, has_turns="agent" in plan.settings
+        ) as ledger:
+            run = StoredRun(plan.path, plan.settings, plan.questions, ledger, plan.facts)
+            return await _execute(plan, run, Race(against, run) if against else None)
+    except OSError as error:
+        raise EvalspecError(
+            f"{error.filename or plan.path}: {error.strerror}. Free some disk space or set another output, "
+            "then repeat the command: the answers so far are kept."
+        ) from None
+
+
+async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
+    halt = plan.halt
+    for answer in plan.recorded():
+        if answer.request not in run.ledger.answers.index:
+            run.ledger.answers.append(answer)
+    before = summarize(run)
+    answered = sum(
+        run.ledger.reply(request) is not None for question in plan.questions for request in question.requests
+    )
+    run.facts["counts"]["reused"] = before["counts"]["reused"] = answered if plan.solver else 0
+    folder.write_plan(plan.path, plan.settings, plan.questions)
+    folder.write_summary(plan.path, before)
+    _resume(plan, before)
+
+    recorder, meter = Recorder(plan, run), Meter(plan, before["usage"])
+    progress = Progress(before["counts"]["planned"], meter)
+    recorder.listeners.append(progress.finished)
+
+    def follow_race(question: Question, grade: Grade | None) -> None:
+        if race and race.finished(question):
+            halt.stop("stopped_early", "")
+
+    if race:
+        recorder.listeners.append(follow_race)
+    metrics: dict[str, Any] = {}
+    try:
+        async with AsyncExitStack() as resources:
+            for model in plan.models.values():
+                resources.push_async_callback(model.transport.close)
+            if plan.solver and answered < before["counts"]["planned"] and not halt.status:
+                await plan.solver.open(resources)
+                if plan.judge:
+                    await check_judge_exists(plan.judge, halt)
+            with progress.shown():
+                metrics = await _evaluate(plan, recorder)
+    except asyncio.CancelledError:
+        halt.stop("interrupted", "")
+        raise
+    finally:
+        summary = _conclude(plan, run, recorder, race, metrics)
+    for model in plan.models.values():
+        model.watch.check_refusals(at_least=2)
+    if halt.error:
+        raise halt.error
+    if halt.reason and summary["status"] != "complete":
+        log.warning(halt.reason)
+    return summary
+
+
+def _resume(plan: Plan, before: Summary) -> None:
+    if reused := before["counts"]["reused"]:
+        log.info(f"Reusing {reused:,} of {before['counts']['planned']:,} answers from {plan.path.parent}.")
+    for role, model in plan.models.items():
+        urls = before["provenance"][role]["urls"]
+        model.watch.proven = bool(urls)
+        if other := sorted(set(urls) - {server.shown for server in model.pool.servers}):
+            source = "an earlier version of its code" if other[0].startswith("python:") else ", ".join(other)
+            log.warning(
+                f'Reusing replies of {model.key} "{model.block["name"]}" that came from {source}. '
+                f"If that was a different model, set {model.key}.label to tell them apart."
+            )
+
+
+async def _evaluate(plan: Plan, recorder: Recorder) -> dict[str, Any]:
+    try:
+        async with asyncio.timeout(None) as deadline:
+            plan.halt.on_failure = lambda: deadline.reschedule(asyncio.get_running_loop().time() + _GRACE_SECONDS)
+            return await plan.eval.run(recorder)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        return {}
+    finally:
+        plan.halt.on_failure = lambda: None
+
+
+def _conclude(plan: Plan, run: StoredRun, recorder: Recorder, race: Race | None, metrics: dict[str, Any]) -> Summary:
+    summary = recorder.summary or summarize(run)
+    if summary["status"] != "complete" and plan.halt.status in ("interrupted", "stopped_early"):
+        summary["status"] = plan.halt.status
+    summary["against"] = race.result() if race else None
+    own = {name: value for name, value in (metrics or {}).items() if name not in summary["metrics"]}
+    summary["metrics"] |= {name: None if value is None else float(value) for name, value in own.items()}
+    try:
+        if recorder.replanned:
+            folder.write_plan(plan.path, plan.settings, plan.questions)
+        folder.write_summary(plan.path, summary)
+    except OSError as error:
+        log.warning(
+            f"Cannot write the summary to {plan.path}: {error.strerror}. Free some disk space, then repeat the command."
+        )
+    return summary

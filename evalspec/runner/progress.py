@@ -1,0 +1,65 @@
+"""The running score on stderr: a bar in a terminal, and a line now and then in a log."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from evalspec.errors import log
+from evalspec.records import Grade, Question
+from evalspec.runner.meter import Meter
+
+_BAR_SECONDS = 0.25
+_LINE_SECONDS = 30
+
+
+class Progress:
+    """Its counts are for the eye alone. The summary comes from the records."""
+
+    def __init__(self, planned: int, meter: Meter) -> None:
+        self._planned, self._meter = planned, meter
+        self._done = self._graded = self._right = 0
+
+    def finished(self, question: Question, grade: Grade | None) -> None:
+        self._done += 1
+        if grade and grade.correct is not None:
+            self._graded += 1
+            self._right += grade.correct
+
+    def __str__(self) -> str:
+        parts = [
+            f"{self._done:,}/{self._planned:,}",
+            self._graded and f"{self._right / self._graded:.1%} right",
+            self._done > self._graded and f"{self._done - self._graded:,} not scored",
+            str(self._meter),
+        ]
+        return " | ".join(part for part in parts if part)
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        task = asyncio.create_task(self._bar() if sys.stderr.isatty() else self._lines())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+    async def _lines(self) -> None:
+        while True:
+            await asyncio.sleep(_LINE_SECONDS)
+            log.info(str(self))
+
+    async def _bar(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        columns = (
+            progress.BarColumn(20),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.TimeRemainingColumn(),
+        )
+        await asyncio.sleep(_BAR_SECONDS)
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+            task = bar.add_task("", total=self._planned, completed=self._done)
+            while True:
+                bar.update(task, completed=self._done, description=str(self), refresh=True)
+                await asyncio.sleep(_BAR_SECONDS)

@@ -1,0 +1,19 @@
+"""The keys under which answers are stored. A change here would make every earlier answer be paid for again."""
+
+from evalspec.data.attachments import fingerprint
+from evalspec.jsonio import digest
+from evalspec.records import Message, Sample
+
+
+def prompt_key(messages: list[Message], sample: Sample) -> str:
+    return digest(messages, [fingerprint(file) for file in sample.files])
+
+
+def request_keys(prompt: str, copy: int, rollouts: int) -> tuple[str, ...]:
+    """`copy` tells apart rows that ask the same."""
+    return tuple([f"{prompt}-{copy}-{rollout}" for rollout in range(1, rollouts + 1)])
+
+
+def with_prompt(request: str, prompt: str) -> str:
+    """The key of the same copy and rollout, for whatever an Eval turns out to send."""
+    return f"{prompt}-{request.partition('-')[2]}"

@@ -1,0 +1,27 @@
+import pytest
+from endpoint import Endpoint
+from project import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    made = Project(tmp_path)
+    yield made
+    for process in made.processes:
+        if process.returncode is None:
+            process.kill()
+            process.communicate()
+
+
+@pytest.fixture
+def serve():
+    """Starts endpoints that last until the test ends."""
+    started = []
+
+    def start(reply, port=0):
+        started.append(Endpoint(reply, port).start())
+        return started[-1]
+
+    yield start
+    for endpoint in started:
+        endpoint.stop()
