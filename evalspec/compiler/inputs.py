@@ -57,13 +57,12 @@ def examples(spec: Spec, problems: list[str]) -> Examples | None:
         return None
     own = {name: _field(spec, f"few_shot.fields.{name}") for name in spec.get("few_shot.fields") or ()}
     key = "few_shot.data" if spec.get("few_shot.data") else "data"
-    rows = replace(rows, fields=rows.fields | own)
     return Examples(
         rows if key == "data" else replace(rows, where=None, cipher=None),
+        own,
         _locate(spec, key),
-        spec.get("few_shot.count"),
-        random=spec.get("few_shot.select") == "random",
-        same=spec.get("few_shot.same") and _field(spec, "few_shot.same"),
+        spec.get("few_shot"),
+        spec.get("few_shot.same") and _field(spec, "few_shot.same"),
         is_json=spec.get("template") == "json",
     )
 

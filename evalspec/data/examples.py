@@ -1,11 +1,13 @@
 """Few-shot examples: reading them, and choosing those of one sample."""
 
+import contextlib
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalspec.data.fields import Field, Row, as_input, as_label, as_messages
 from evalspec.data.table import RowError, Table, read
@@ -23,11 +25,24 @@ class Example(NamedTuple):
 
 
 class Examples:
-    def __init__(self, table: Table, paths: list[Path], count: int, *, random: bool, same: Field | None, is_json: bool):
-        self.count, self.random, self._same = count, random, same
-        self._table, self._is_json = table, is_json
+    """`table` has the data's fields, and `shown` those that an example has instead."""
+
+    def __init__(
+        self,
+        table: Table,
+        shown: dict[str, Field],
+        paths: list[Path],
+        block: dict[str, Any],
+        same: Field | None,
+        *,
+        is_json: bool,
+    ) -> None:
+        self.count: int = block["count"]
+        self.random = random = block["select"] == "random"
+        self._same, self._is_json = same, is_json
+        self._as_sample, self._table = table.fields["input"], replace(table, fields=table.fields | shown)
         self._pools: dict[str, list[Example]] = defaultdict(list)
-        examples: list[Example] = list(table.convert(paths, self._example))
+        examples: list[Example] = list(self._table.convert(paths, self._example))
         # Sorted, so that the order of the rows does not change a draw.
         for example in sorted(examples, key=digest) if random else examples:
             self._pools[example.kind].append(example)
@@ -60,4 +75,6 @@ class Examples:
         if not reply.strip():
             raise RowError(self._table.fields["ideal"], ValueError("the example's ideal is empty"))
         turns = [turn for turn in asked if turn["role"] != "system"] or asked
+        with contextlib.suppress(RowError):  # a sample knows its own question by the data's wording of it
+            given = read(self._as_sample, row, as_input)
         return Example(question_of(given).strip(), [*turns, {"role": "assistant", "content": reply}], self._kind(row))

@@ -30,6 +30,9 @@ _TERMINATIONS = {
 _GAVE_UP = ("No answer found.", "No answer found after 2h30mins")
 
 
+_Key = tuple[str, str, int]  # the id or the question, a digest of question and ideal, and the copy number
+
+
 class _Entry(NamedTuple):
     sample: Sample
     has_id: bool
@@ -214,32 +217,40 @@ def _rollouts(paths: list[Path]) -> list[list[Path]]:
     return [sorted(rollouts[whole]) for whole in order]
 
 
-def _match(entries: list[_Entry], by_id: bool, problems: list[str]) -> dict[tuple[str, int], _Entry]:
+def _match(entries: list[_Entry], by_id: bool, problems: list[str]) -> dict[_Key, _Entry]:
     """One rollout's rows by id, or by question and copy number. A success replaces an error."""
-    rows: dict[str, list[_Entry]] = defaultdict(list)
+    rows: dict[tuple[str, str], list[_Entry]] = defaultdict(list)
     for entry in entries:
-        rows[entry.sample.id if by_id else entry.sample.question.strip()].append(entry)
-    matched: dict[tuple[str, int], _Entry] = {}
-    for key, same in rows.items():
-        copies = [entry for entry in same if not entry.failed] or same[-1:]
-        if by_id and len(copies) > 1:
-            problems.append(
-                f'{copies[1].sample.place}: id "{key}" is already used at {copies[0].sample.place}. '
-                "Give each rollout a file of its own."
-            )
-        # Rows come in the order in which they finished, so only their ideals tell copies apart.
-        copies.sort(key=lambda entry: entry.sample.ideals)
-        matched |= {(key, copy): entry for copy, entry in enumerate(copies)}
+        # Rows come in the order in which they finished, so only their ideals tell copies of a question apart.
+        sample = entry.sample
+        rows[sample.id if by_id else sample.question.strip(), digest(sample.question.strip(), sample.ideals)].append(
+            entry
+        )
+    matched: dict[_Key, _Entry] = {}
+    firsts: dict[str, Sample] = {}
+    for (name, content), same in rows.items():
+        for copy, entry in enumerate([entry for entry in same if not entry.failed] or same[-1:]):
+            matched[name, content, copy] = entry
+            if by_id and (first := firsts.setdefault(name, entry.sample)) is not entry.sample:
+                problems.append(
+                    f'{entry.sample.place}: id "{name}" is already used at {first.place}. '
+                    "Give each rollout a file of its own."
+                )
     return dict(sorted(matched.items(), key=lambda item: item[1].sample.index))
 
 
-def _check_agreement(matched: list[dict[tuple[str, int], _Entry]], problems: list[str]) -> None:
-    seen: dict[tuple[str, int], Sample] = {}
+def _check_agreement(matched: list[dict[_Key, _Entry]], problems: list[str]) -> None:
+    """An id or a question that comes in more versions than any one file has is changed, not repeated."""
+    versions: dict[str, dict[_Key, Sample]] = defaultdict(dict)
+    most: Counter[str] = Counter()
     for entries in matched:
+        most |= Counter(name for name, _, _ in entries)
         for key, entry in entries.items():
-            first, sample = seen.setdefault(key, entry.sample), entry.sample
-            if (first.question.strip(), first.ideals) != (sample.question.strip(), sample.ideals):
-                problems.append(
-                    f"{sample.place}: its question or ideal differs from that of the matching row {first.place}. "
-                    "Grade files of the same data together."
-                )
+            versions[key[0]].setdefault(key, entry.sample)
+    for name, found in versions.items():
+        if len(found) > most[name]:
+            first, *_, last = found.values()
+            problems.append(
+                f"{last.place}: its question or ideal differs from that of the matching row {first.place}. "
+                "Grade files of the same data together."
+            )

@@ -150,7 +150,11 @@ def _as_files(value: Any) -> tuple[str, ...]:
 def _explain(source: str, failed: list[tuple[int, RowError, tuple[str, ...]]], rows: int) -> list[str]:
     """One message a row, or one for the file when every row lacks the same column."""
     if len(failed) == rows and len({(error.source.key, str(error.cause)) for _, error, _ in failed}) == 1:
-        failed = failed[:1] if isinstance(failed[0][1].cause, UnknownName) or rows > 3 else failed
+        failed = (
+            failed[:1]
+            if isinstance(failed[0][1].cause, UnknownName) or not failed[0][1].source.is_column or rows > 3
+            else failed
+        )
     messages = []
     for line, error, columns in failed:
         key, place = error.source.key, error.source.place
@@ -161,5 +165,5 @@ def _explain(source: str, failed: list[tuple[int, RowError, tuple[str, ...]]], r
         elif isinstance(error.cause, UnknownName):
             hint = did_you_mean(error.source.columns[0], columns) if error.source.columns else ""
             fix = f"Its columns are: {', '.join(columns)}. " + (hint if hint.startswith("Did") else f"Set {key}.")
-        messages.append(f"{source}:{line}: {error.cause}, for {setting}. {fix}")
+        messages.append(f"{source}:{line}: {str(error.cause).rstrip('.')}, for {setting}. {fix}")
     return messages

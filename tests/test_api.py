@@ -1,0 +1,93 @@
+"""The Python interface, and custom templates."""
+
+import asyncio
+
+import pytest
+from project import add, model, number_in, sums
+
+import evalspec
+
+CUSTOM = """
+import asyncio
+from evalspec import Eval, Grade
+
+class Close(Eval):
+    async def grade(self, sample, answer):
+        await asyncio.sleep(0.01 * (3 - sample.index))
+        self.recorder.record(gap=abs(int(answer.text) - int(sample.ideal)), of=sample.row["input"])
+        print("noise")
+        return Grade(answer.id, abs(int(answer.text) - int(sample.ideal)) <= 1, reason="near")
+
+class TwoSteps(Eval):
+    async def eval_sample(self, sample, rng):
+        first = await self.ask([{"role": "user", "content": f"{rng.random()} {sample.question}"}])
+        second = await self.ask([{"role": "user", "content": f"Is it {first.text}? {sample.question}"}])
+        return second.text in sample.ideals
+
+    async def run(self, recorder):
+        metrics = await super().run(recorder)
+        return metrics | {"halved": metrics["accuracy"] / 2}
+"""
+
+
+def test_a_custom_template_records_values_and_its_bugs_are_not_wrong_answers(project, serve):
+    endpoint = serve(lambda request: ["0", "3", "9", "many"][number_in(request)])
+    project.write("mine.py", CUSTOM)
+    command = ["run", project.spec(sums(4), "template: mine:Close\n"), *model(endpoint)]
+    summary = project.json(*command, code=3)
+    rows = project.rows(summary)
+    assert [row["correct"] for row in rows] == [True, True, False, None]
+    assert rows[2]["values"] == {"gap": 5, "of": "What is 2 plus 2?"} and "ValueError" in rows[3]["reason"]
+    assert summary["metrics"]["gap"] == 2
+    project.write("mine.py", CUSTOM.replace("<= 1", "<= 100"))
+    assert project.json(*command, code=3)["metrics"]["accuracy"] == 1
+    assert len(endpoint.requests) == 4
+
+
+def test_a_custom_template_may_ask_what_it_likes_and_still_pays_once(project, serve):
+    endpoint = serve(add)
+    project.write("mine.py", CUSTOM)
+    command = ["run", project.spec(sums(3), "template: mine:TwoSteps\n"), *model(endpoint)]
+    project(*command)
+    summary = project.json(*command)
+    assert (summary["metrics"]["halved"], len(endpoint.requests)) == (0.5, 6)
+    assert project.json("show", summary["path"])["metrics"] == summary["metrics"]
+
+
+def test_run_its_async_twin_and_load_run(project, serve, monkeypatch):
+    monkeypatch.chdir(project.path)
+    endpoint = serve(add)
+    spec = project.spec(sums(3))
+    run = evalspec.run(spec, overrides=model(endpoint))
+    assert run.summary["metrics"]["accuracy"] == 1
+    assert evalspec.load_run(run.summary["path"]).summary == run.summary
+    assert [row["prediction"] for row in run.rows()] == ["0", "2", "4"]
+
+    async def two():
+        with pytest.raises(evalspec.EvalspecError, match="run_async"):
+            evalspec.run(spec, model(endpoint))
+        return await asyncio.gather(*(evalspec.run_async(spec, model(endpoint, name)) for name in "ab"))
+
+    assert [run.summary["model"] for run in asyncio.run(two())] == ["a", "b"]
+    with pytest.raises(evalspec.EvalspecError, match="rollouts"):
+        evalspec.run(spec, ["rolouts=2"])
+
+
+def test_a_cancelled_run_leaves_an_interrupted_summary(project, serve, monkeypatch):
+    monkeypatch.chdir(project.path)
+
+    async def stalls(request):
+        await asyncio.sleep(60 * (len(endpoint.requests) > 2))
+        return add(request)
+
+    async def cancelled():
+        task = asyncio.create_task(evalspec.run_async(project.spec(sums(5)), [*model(endpoint), "concurrency=1"]))
+        await asyncio.to_thread(endpoint.wait_for, 3)
+        task.cancel()
+        await task
+
+    endpoint = serve(stalls)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(cancelled())
+    summary = evalspec.load_run(next((project.path / "runs/spec").iterdir())).summary
+    assert (summary["status"], summary["counts"]["graded"]) == ("interrupted", 2)
