@@ -86,6 +86,7 @@ def _timed(row: str, command: list[str], folder: Path) -> tuple[Figures, dict[st
     """The whole process's cost, and the summary on its last line."""
     homes = dict.fromkeys(["HF_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"], str(folder / "home"))
     environment = os.environ | OFFLINE | homes | dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1")
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode, as the peers do
     out, err = folder / "stdout", folder / "stderr"
     with out.open("wb") as stdout, err.open("wb") as stderr:
         start = time.perf_counter()

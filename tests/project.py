@@ -12,6 +12,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data beside the repository is absent")
+# Without its bytecode, every command would compile the package again.
+_NOT_INHERITED = r"^OPENAI_|_API_KEY$|_PROXY$|^PYTHONDONTWRITEBYTECODE$"
 
 
 def sums(count):
@@ -42,7 +44,7 @@ def model(endpoint, name="m", key="model"):
 class Project:
     def __init__(self, path):
         self.path = path
-        self.env = {k: v for k, v in os.environ.items() if not re.search(r"^OPENAI_|_API_KEY$|_PROXY$", k.upper())}
+        self.env = {k: v for k, v in os.environ.items() if not re.search(_NOT_INHERITED, k.upper())}
         self.processes = []
 
     def write(self, name, content):
