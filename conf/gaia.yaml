@@ -22,7 +22,7 @@ demo:
   sampling: {max_tokens: 48}
   judge:
     model: embedded
-    sampling: {max_tokens: 48}
+    sampling: {max_tokens: 96}
     # Left to write freely, so small a judge seldom gives a verdict.
     field: verdict
     schema:

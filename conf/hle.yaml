@@ -1,0 +1,34 @@
+# yaml-language-server: $schema=../schemas/spec.schema.json
+description: Humanity's Last Exam, its 2,158 expert-level questions that have no image.
+template: judge
+data:
+  path: hf://datasets/cais/hle/data/test-00000-of-00001.parquet
+  private: true
+  where: not image # data.where=null adds the questions that have one
+  fields: {id: id, input: question, ideal: answer, files: image}
+system: |-
+  Give your final answer as three lines:
+  Explanation: how you reached it
+  Answer: the answer alone, or the letter of the option that you choose
+  Confidence: how likely it is to be right, from 0% to 100%
+judge:
+  model: o3-mini-2025-01-31
+  prompt: extraction
+  confidence: {field: confidence, method: rms}
+group_by: [category, answer_type]
+
+demo:
+  data: data/hle.jsonl
+  model: embedded
+  sampling: {max_tokens: 48}
+  judge:
+    model: embedded
+    sampling: {max_tokens: 96}
+    # Given a field of free text, so small a judge seldom ends it.
+    schema:
+      type: object
+      properties:
+        correct: {type: string, enum: ["yes", "no"]}
+        confidence: {type: integer, minimum: 0, maximum: 100}
+      required: [correct, confidence]
+      additionalProperties: false

@@ -1,0 +1,22 @@
+# yaml-language-server: $schema=../schemas/spec.schema.json
+description: SimpleQA, 4,326 short factual questions, each graded correct, incorrect or not attempted.
+template: judge
+data:
+  path: https://openaipublic.blob.core.windows.net/simple-evals/simple_qa_test_set.csv
+  fields: {input: problem, ideal: answer}
+judge: {model: gpt-4.1-2025-04-14, prompt: factuality}
+
+demo:
+  data: data/simpleqa.csv
+  model: embedded
+  sampling: {max_tokens: 48}
+  judge:
+    model: embedded
+    sampling: {max_tokens: 96}
+    # Left to write freely, so small a judge seldom gives a verdict.
+    field: verdict
+    schema:
+      type: object
+      properties: {verdict: {type: string, enum: [CORRECT, INCORRECT, NOT_ATTEMPTED]}}
+      required: [verdict]
+      additionalProperties: false
