@@ -1,0 +1,59 @@
+import argparse
+import shlex
+from pathlib import Path
+
+from evalspec.cli import Exit
+from evalspec.cli.output import say
+from evalspec.compiler import compile_spec
+from evalspec.data.sources import is_remote
+from evalspec.errors import EvalspecError
+from evalspec.importer.draft import draft
+from evalspec.secrets import redact
+
+EXAMPLES = """\
+  evalspec init capitals capitals.csv
+  evalspec init specs/support "tickets/*.jsonl" --input body --ideal team"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the spec to write, as NAME.yaml; it may be a path")
+    parser.add_argument("data", metavar="DATA", help="a file, a glob in quotes, an https:// URL or hf://datasets/...")
+    parser.add_argument("--input", metavar="COLUMN", help="the column of questions; guessed unless given")
+    parser.add_argument("--ideal", metavar="COLUMN", help="the column of right answers; guessed unless given")
+
+
+def main(args: argparse.Namespace) -> Exit:
+    spec = Path(args.name if args.name.endswith((".yaml", ".yml")) else f"{args.name}.yaml")
+    if spec.stem.startswith(".") or not args.name.isprintable():
+        raise EvalspecError(f'"{args.name}" is no name for a spec. Give one such as capitals or specs/capitals.')
+    if spec.exists() or spec.is_symlink():
+        raise EvalspecError(f"{spec}: it exists already, and init never overwrites. Choose another name, or delete it.")
+    if is_remote(args.data) and redact(args.data) != args.data:
+        raise EvalspecError(f"{redact(args.data)}: the spec would hold this key. Download the file, and name that.")
+    made = draft(spec, args.data, args.input, args.ideal)
+    spec.parent.mkdir(parents=True, exist_ok=True)
+    with spec.open("x", encoding="utf-8") as file:
+        file.write(made.text)
+    try:
+        samples = len(compile_spec(spec, ["judge=embedded"] * made.is_judged, dry=True).samples)
+    except EvalspecError as error:
+        spec.unlink()
+        raise EvalspecError(f"{spec} is not written, since it would not validate:", *error.problems) from None
+
+    say(f"Wrote {spec} for {samples:,} samples.")
+    for note in made.notes:
+        say(f"  {note}")
+    word = as_argument(spec)
+    say(f"\nCheck it, and see the first prompt:\n  evalspec validate {word}")
+    say('Try it on a tiny local model, with no key (it needs the "local" extra):')
+    say(f"  evalspec run {word} model=embedded{' judge=embedded' * made.is_judged} limit=5")
+    say("Run it on OpenAI (with OPENAI_API_KEY set), or on any compatible server:")
+    say(f"  evalspec run {word} model=gpt-4o-mini")
+    say(f"  evalspec run {word} model=NAME model.base_url=http://127.0.0.1:8000/v1")
+    return Exit.COMPLETE
+
+
+def as_argument(path: Path) -> str:
+    """The path in a command to paste, where it must not pass for a flag or an override."""
+    text = path.as_posix()
+    return shlex.quote(f"./{text}" if text.startswith(("-", "~")) else text)

@@ -1,0 +1,92 @@
+"""Other people's names and words, written so that YAML, OmegaConf, Jinja and a file system keep them as text."""
+
+import json
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from evalspec.jsonio import digest
+from evalspec.shipped import SCHEMAS
+from evalspec.spec import schema
+from evalspec.spec.schema import KeyPath
+
+# Editors that use yaml-language-server complete and check a file that starts with this.
+SCHEMA_LINE = f"# yaml-language-server: $schema={(SCHEMAS / 'spec.schema.json').as_uri()}\n"
+
+_PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)\Z)(?:[A-Za-z/]|\.\./)[\w./-]*", re.ASCII)
+_DEVICE = re.compile(r"(?i)(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)")
+_NAME_BYTES = 120
+
+
+def quoted(text: str, also: str = "") -> str:
+    """A string literal on one line, which YAML and Jinja read alike. The characters in `also` are escaped too."""
+    return "".join(
+        c if c.isprintable() and c not in also else f"\\u{ord(c):04x}" if c <= "\uffff" else f"\\U{ord(c):08x}"
+        for c in json.dumps(text, ensure_ascii=False)
+    )
+
+
+def scalar(text: str) -> str:
+    return text if _PLAIN.fullmatch(text) else quoted(text)
+
+
+def as_yaml(settings: dict[str, Any], at: KeyPath = ()) -> str:
+    """Lines of a spec, in which nothing is interpolated."""
+    lines = []
+    for key, value in settings.items():
+        rest = f"\n{as_yaml(value, (*at, key))}" if isinstance(value, dict) else f" {_inline(value, (*at, key))}\n"
+        lines.append(f"{'  ' * len(at)}{scalar(key)}:{rest}")
+    return "".join(lines)
+
+
+def _inline(value: Any, at: KeyPath) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_inline(item, at) for item in value)}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_literal = at == ("defaults",) or schema.marked(at, "x-literal")
+    return scalar(value if is_literal else re.sub(r"(\\*)\$\{", r"\1\1\\${", value))
+
+
+def jinja_text(text: str) -> str:
+    """A template that renders as the text, even if a tag follows it."""
+    return re.sub(r"\{(?=[{%#]|\Z)", '{{ "{" }}', text)
+
+
+def jinja_cell(column: str) -> str:
+    # Braces are escaped, since a field with {{ inside its expression is rendered as text.
+    return f"row[{quoted(column, also='{}')}]"
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """How a spec in the folder names the path: relatively, unless they share no more than the root."""
+    # The file itself is not resolved, as a link's target may lack the ending that tells its format.
+    start, target = folder.resolve(), path.parent.resolve() / path.name
+    if start.parts[:2] != target.parts[:2]:
+        return target.as_posix()
+    relative = Path(os.path.relpath(target, start)).as_posix()
+    return target.as_posix() if relative.startswith("~") else relative
+
+
+def file_stem(name: str) -> str:
+    """The name if every system can hold it, else something like it that no other name gives."""
+    safe = re.sub(r"[^\w.+-]+", "_", unicodedata.normalize("NFC", name)).strip(".-")
+    safe = safe.encode()[:_NAME_BYTES].decode(errors="ignore")
+    if _DEVICE.match(safe) or not safe:
+        safe = f"_{safe}"
+    return name if safe == name else _marked(safe, name)
+
+
+def file_stems(names: Collection[str]) -> dict[str, str]:
+    """Stems that differ even on a disk that ignores case. All rivals are marked, so none takes over another's file."""
+    stems = {name: file_stem(name) for name in names}
+    uses = Counter(stem.casefold() for stem in stems.values())
+    return {name: stem if uses[stem.casefold()] == 1 else _marked(stem, name) for name, stem in stems.items()}
+
+
+def _marked(stem: str, name: str) -> str:
+    return f"{stem}-{digest(ascii(name))[:8]}"
