@@ -1,0 +1,35 @@
+import argparse
+from pathlib import Path
+
+from evalspec.cli import Exit
+from evalspec.cli.arguments import add_reveal
+from evalspec.errors import EvalspecError, log
+from evalspec.report.html.render import render
+from evalspec.store.folder import replace_file
+from evalspec.store.run import open_run
+
+EXAMPLES = """\
+  evalspec report RUN --to report.html
+  evalspec report runs/gsm8k/* --to gsm8k.html"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run's folder, or a model's folder for its latest run")
+    parser.add_argument("--to", type=Path, required=True, metavar="FILE.html", help="the page to write")
+    add_reveal(parser)
+
+
+def main(args: argparse.Namespace) -> Exit:
+    if args.to.suffix.lower() not in (".html", ".htm") or args.to.is_dir():
+        raise EvalspecError(f"{args.to}: --to is not an HTML file. Name one, such as report.html.")
+    runs = list({run.path.resolve(): run for run in map(open_run, args.runs)}.values())
+    if any(run.private for run in runs) and not args.reveal:
+        log.info("The data is private, so its text is left out. Add --reveal to include it.")
+    page = render(runs, reveal=args.reveal)
+    try:
+        args.to.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(args.to, [page])
+    except OSError as error:
+        raise EvalspecError(f"{args.to}: {error.strerror}. Check the path, its rights and the free space.") from None
+    log.info(f"Wrote {args.to} ({len(page) / 1e6:,.1f} MB).")
+    return Exit.COMPLETE

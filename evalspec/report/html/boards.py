@@ -1,0 +1,148 @@
+"""Sorts runs into benchmarks, and ranks those of each."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import PureWindowsPath
+from typing import Any
+
+from evalspec.compare.difference import SIGNIFICANT, against_best, compare
+from evalspec.compare.pairing import pair
+from evalspec.errors import EvalspecError
+from evalspec.records import Question
+from evalspec.report.html.names import distinctions, shareable
+from evalspec.report.notes import tags, warnings
+from evalspec.report.summary import Summary, summarize
+from evalspec.store.run import StoredRun
+
+
+@dataclass
+class Entry:
+    """A run on a leaderboard. `detail` tells it from runs of the same name, and `gap` is its test against the best."""
+
+    run: StoredRun
+    summary: Summary
+    name: str
+    notes: list[str]
+    position: int = 0
+    detail: str = ""
+    rank: int | None = None
+    gap: dict[str, Any] | None = None
+    baseline: str = ""
+
+    @property
+    def letter(self) -> str:
+        lap, index = divmod(self.position, 26)
+        return f"{chr(ord('A') + index)}{lap or ''}"
+
+    @property
+    def accuracy(self) -> Any:
+        return self.summary["metrics"]["accuracy"]
+
+    @property
+    def bounds(self) -> list[float] | None:
+        return None if self.summary["status"] == "complete" else self.summary["bounds"]
+
+    @property
+    def tags(self) -> list[str]:
+        return tags(self.summary)
+
+    @property
+    def can_be_ranked(self) -> bool:
+        """A run that was stopped early chose its own length by its score."""
+        return self.accuracy is not None and self.summary["status"] != "stopped_early"
+
+
+@dataclass
+class Board:
+    """The runs of one benchmark, best first. `hidden` says that its text must stay out of the page."""
+
+    title: str
+    hidden: bool
+    entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def ranked(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.can_be_ranked]
+
+
+def boards(runs: list[StoredRun], *, reveal: bool) -> list[Board]:
+    by_name: dict[str, list[StoredRun]] = defaultdict(list)
+    for run in runs:
+        by_name[run.settings["name"] + " (DEMO)" * run.facts["demo"]].append(run)
+    found = []
+    for name, named in by_name.items():
+        sets = _question_sets(named)
+        for number, alike in enumerate(sets, 1):
+            found.append(_board(shareable(name) + f", question set {number}" * (len(sets) > 1), alike, reveal))
+    return found
+
+
+def shared_questions(a: StoredRun, b: StoredRun) -> list[tuple[Question, Question]]:
+    try:
+        return pair(a, b)
+    except EvalspecError:
+        return []
+
+
+def _question_sets(runs: list[StoredRun]) -> list[list[StoredRun]]:
+    """One spec can be run on other data. A set's runs all share questions with its largest."""
+    sets: list[list[StoredRun]] = []
+    for run in sorted(runs, key=lambda run: -len(run.questions)):
+        if home := next((alike for alike in sets if shared_questions(alike[0], run)), None):
+            home.append(run)
+        else:
+            sets.append([run])
+    return sets
+
+
+def _board(title: str, runs: list[StoredRun], reveal: bool) -> Board:
+    board = Board(title, hidden=not reveal and any(run.private for run in runs))
+    entries = [_entry(run, board.hidden) for run in runs]
+    board.entries = sorted(entries, key=lambda entry: -entry.accuracy if entry.can_be_ranked else 1)
+    namesakes: dict[str, list[Entry]] = defaultdict(list)
+    for position, entry in enumerate(board.entries):
+        entry.position = position
+        namesakes[entry.name].append(entry)
+    for alike in namesakes.values():
+        for entry, detail in zip(alike, distinctions([entry.run for entry in alike]), strict=True):
+            entry.detail = detail
+    for entry in board.entries:
+        if race := entry.summary["against"]:
+            entry.baseline = _baseline(race["path"], board.entries)
+    _rank(board.ranked)
+    return board
+
+
+def _entry(run: StoredRun, hidden: bool) -> Entry:
+    if hidden:  # a run that is not marked private would still show the questions of one that is
+        run = replace(run, settings=run.settings | {"data": run.settings["data"] | {"private": True}})
+    summary = summarize(run)
+    if hidden:  # a server may quote the prompt
+        causes: dict[str, int] = defaultdict(int)
+        for cause, count in summary["causes"].items():
+            causes[cause.partition(":")[0]] += count
+        summary["causes"] = causes
+    return Entry(run, summary, shareable(summary["model"]), [shareable(note) for note in warnings(summary)])
+
+
+def _baseline(path: str, entries: list[Entry]) -> str:
+    folders = PureWindowsPath(path).parts[-2:]  # it splits at either kind of slash
+    named = (f"run {entry.letter}" for entry in entries if entry.run.path.resolve().parts[-2:] == folders)
+    return next(named, "/".join(folders))
+
+
+def _rank(entries: list[Entry]) -> None:
+    for entry, p_value in zip(entries, against_best([entry.run for entry in entries]), strict=True):
+        entry.rank = 1 + sum(other.accuracy > entry.accuracy for other in entries)
+        if p_value is None:
+            continue
+        test = compare(entries[0].run, entry.run)
+        # On the questions that both have, a run with a lower score can still be the better one.
+        verdict = "tied" if p_value >= SIGNIFICANT else "worse" if test["difference"] < 0 else "better"
+        entry.gap = test | {"p_value": p_value, "verdict": verdict}
+        entry.notes += [
+            "Against A: " + re.sub(r"\bB(?='s | has )", entry.letter, shareable(note))
+            for note in test["notes"]
+            if "DEMO" not in note
+        ]

@@ -1,0 +1,108 @@
+"""Where the points and ticks of a chart go, in percent of its plot, so that it fits any window."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from evalspec.report.html.boards import Board, Entry
+from evalspec.report.html.tables import Cell, Table, amount, score_cell
+
+_MOST_TICKS = 8
+# Costs that are further apart than this get a logarithmic axis.
+_LOG_RATIO = 30
+
+
+class Axis(NamedTuple):
+    title: str
+    ticks: list[tuple[float, str]]
+    at: Callable[[float], float]
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    interval: list[float]
+
+
+class Chart(NamedTuple):
+    """`table` has the same numbers, and is the legend."""
+
+    x: Axis
+    y: Axis
+    series: list[tuple[Entry, list[Point]]]
+    table: Table
+
+
+def pass_at_k(board: Board) -> Chart | None:
+    curves = [(entry, _curve(entry)) for entry in board.ranked]
+    ks = sorted({int(point.x) for _, curve in curves for point in curve})
+    if len(ks) < 2:
+        return None
+    if ks[-1] <= _MOST_TICKS:
+        x = _axis("k, the number of tries", ks, str)
+    else:
+        x = _axis("k, the number of tries (log scale)", _powers(2, 1, ks[-1]), "{:g}".format, math.log)
+    shown = sorted({1, ks[len(ks) // 2]} | {int(curve[-1].x) for _, curve in curves})
+    rows = [(entry, [score_cell(entry, f"pass@{k}") for k in shown]) for entry, _ in curves]
+    return Chart(x, _scores("pass@k", curves), curves, Table([f"pass@{k}" for k in shown], rows))
+
+
+def cost(board: Board) -> Chart | None:
+    """In dollars if every run that counted its tokens has a price."""
+    usages = [(entry, entry.summary["usage"]["model"]) for entry in board.ranked]
+    usages = [(entry, used) for entry, used in usages if used["input_tokens"] or used["output_tokens"]]
+    if len(usages) < 2:
+        return None
+    priced = all(used["usd"] is not None for _, used in usages)
+    title = "US dollars per 1,000 answers" if priced else "Tokens per answer, in and out"
+    series, rows = [], []
+    for entry, used in usages:
+        counts = entry.summary["counts"]
+        spent = 1000 * used["usd"] if priced else used["input_tokens"] + used["output_tokens"]
+        each = spent / (counts["graded"] + counts["ungraded"])
+        series.append((entry, [Point(each, entry.accuracy, entry.summary["intervals"]["accuracy"])]))
+        rows.append((entry, [score_cell(entry, "accuracy"), Cell("$" * priced + amount(each))]))
+    costs = [points[0].x for _, points in series]
+    if 0 < min(costs) < max(costs) / _LOG_RATIO:
+        x = _axis(f"{title} (log scale)", _powers(10, min(costs), max(costs)), _short, math.log)
+    else:
+        x = _axis(title, _steps(0, max(costs) or 1), _short)
+    return Chart(x, _scores("Accuracy", series), series, Table(["Accuracy", title], rows))
+
+
+def _curve(entry: Entry) -> list[Point]:
+    metrics, intervals = entry.summary["metrics"], entry.summary["intervals"]
+    names = {k: f"pass@{k}" for k in range(1, entry.summary["counts"]["rollouts"] + 1)}
+    return [Point(k, metrics[name], intervals[name]) for k, name in names.items() if intervals.get(name)]
+
+
+def _scores(title: str, series: list[tuple[Entry, list[Point]]]) -> Axis:
+    ends = [end for _, points in series for point in points for end in point.interval]
+    return _axis(title, _steps(min(ends), max(ends)), lambda share: f"{100 * share:g}%")
+
+
+def _axis(title: str, ticks: list[Any], label: Callable[[Any], str], scale: Callable[[float], float] = float) -> Axis:
+    def at(value: float) -> float:
+        return round(100 * (scale(value) - scale(ticks[0])) / (scale(ticks[-1]) - scale(ticks[0])), 2)
+
+    return Axis(title, [(at(tick), label(tick)) for tick in ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]], at)
+
+
+def _steps(low: float, high: float) -> list[float]:
+    """Round values that span the range."""
+    least = (high - low or 1) / 5
+    unit = 10 ** math.floor(math.log10(least))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
+    first = math.floor(round(low / step, 9))
+    return [step * n for n in range(first, max(math.ceil(round(high / step, 9)), first + 1) + 1)]
+
+
+def _powers(base: int, low: float, high: float) -> list[float]:
+    powers = (float(base) ** n for n in itertools.count(math.floor(math.log(low, base))))
+    return list(itertools.takewhile(lambda power: power / base < high, powers))
+
+
+def _short(value: float) -> str:
+    unit, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
+    return f"{value / unit:g}{suffix}"

@@ -1,0 +1,62 @@
+"""Describes runs by their settings, with nothing of the machine that they ran on."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from evalspec.secrets import redact
+from evalspec.store.run import StoredRun
+
+# These change how a run went or where it is kept, and not what it measured.
+_INCIDENTAL = re.compile(
+    r"format|name|description|output|folder|demo|group_by|budget|needs_tools|timeout|retries|outage"
+    r"|(judge\.)?(concurrency|model\.(price|rpm|base_url|api_key_env))"
+)
+_LONGEST_VALUE = 48
+_ROOT = r"(?:(?:file://)?/(?!/)|[A-Za-z]:[\\/]|\\\\)"
+# A path can hold spaces only where its start is certain: at the start of a name, or after a quote.
+_FOLDERS = re.compile(
+    rf"""(?:^|(?<=^local:)|(?<=\W['"])){_ROOT}[^:'"\n]{{0,999}}[\\/]"""
+    rf"""|(?<![\w/\\.\]<]){_ROOT}[^\s:'"]{{0,999}}[\\/]"""
+)
+
+
+def shareable(text: str) -> str:
+    """A name or a message with keys masked, and with each absolute path cut down to its last part."""
+    return _FOLDERS.sub("", redact(text))
+
+
+def distinctions(runs: list[StoredRun]) -> list[str]:
+    """For runs of one model, what sets each apart: its settings, or else the name of a folder."""
+    found = differences(runs)
+    texts = [", ".join(f"{key} {values[at]}" for key, values in found.items()) for at in range(len(runs))]
+    return [
+        ", ".join(filter(None, [text, _folder(run, [r for r, t in zip(runs, texts, strict=True) if t == text])]))
+        for run, text in zip(runs, texts, strict=True)
+    ]
+
+
+def differences(runs: list[StoredRun]) -> dict[str, list[str]]:
+    """Each setting in which the runs differ, with its value in each."""
+    return dict(_differences("", [run.settings for run in runs]))
+
+
+def _differences(key: str, values: list[Any]) -> Iterator[tuple[str, list[str]]]:
+    if all(isinstance(value, dict) for value in values):
+        for name in dict.fromkeys(name for value in values for name in value):
+            if not _INCIDENTAL.fullmatch(inner := f"{key}.{name}".lstrip(".")):
+                yield from _differences(inner, [value.get(name) for value in values])
+    elif any(value != values[0] for value in values):
+        variants = [value for at, value in enumerate(values) if value is not None and value not in values[:at]]
+        texts = [shareable(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)) for v in variants]
+        if max(map(len, texts)) > _LONGEST_VALUE or len(set(texts)) < len(texts):
+            texts = ["set"] if len(texts) == 1 else [f"variant {number}" for number in range(1, len(texts) + 1)]
+        yield key, ["not set" if value is None else texts[variants.index(value)] for value in values]
+
+
+def _folder(run: StoredRun, alike: list[StoredRun]) -> str:
+    """The innermost folder whose name is not the same for all."""
+    paths = [each.path.resolve().parts[::-1] for each in alike]
+    own = run.path.resolve().parts[::-1]
+    return next((f"in {name}" for name, *others in zip(own, *paths, strict=False) if len(set(others)) > 1), "")

@@ -1,0 +1,176 @@
+"""The tables below the leaderboard. A column with nothing to tell is left out, and so is a table with no columns."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from evalspec.compare.pairing import Score, score_of
+from evalspec.report.html.boards import Board, Entry
+from evalspec.report.html.names import differences, shareable
+from evalspec.report.notes import percent, span
+
+_MOST_GROUPS = 60
+_MOST_TOOLS = 8
+_NONE = "–"
+
+
+class Cell(NamedTuple):
+    """`notes` go below the text. With `share` and `interval`, the score is drawn too."""
+
+    text: str = _NONE
+    notes: tuple[str, ...] = ()
+    share: float | None = None
+    interval: list[float] | None = None
+
+
+class Table(NamedTuple):
+    """A run or a text heads each row and each column. A row's only cell holds for all columns."""
+
+    columns: list[Any]
+    rows: list[tuple[Any, list[Cell]]]
+    corner: str = "Run"
+    left_out: int = 0
+
+
+def amount(value: float) -> str:
+    """Three digits, or all those before the point."""
+    return (
+        f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
+        if value and math.isfinite(value)
+        else f"{value:g}"
+    )
+
+
+def score_cell(entry: Entry, metric: str) -> Cell:
+    value, interval = entry.summary["metrics"].get(metric), entry.summary["intervals"].get(metric)
+    if value is None:
+        return Cell()
+    return Cell(percent(value) if 0 <= value <= 1 else amount(value), (span(interval),) if interval else ())
+
+
+def metrics(board: Board) -> Table | None:
+    names = dict.fromkeys(
+        name
+        for entry in board.ranked
+        for name in entry.summary["metrics"]
+        # The others are shown elsewhere, or repeat the accuracy.
+        if name not in ("accuracy", "bootstrap_std", "pass^1") and "pass@" not in name
+    )
+    return _by_run(board.ranked, {name: [score_cell(entry, name) for entry in board.ranked] for name in names})
+
+
+def groups(board: Board) -> Iterator[Table]:
+    entries = [entry for entry in board.ranked if entry.summary["groups"]]
+    for column in dict.fromkeys(column for entry in entries for column in entry.summary["groups"]):
+        having = [entry for entry in entries if column in entry.summary["groups"]]
+        sizes: Counter[str] = Counter()
+        for entry in having:
+            sizes |= Counter({value: own["samples"] for value, own in entry.summary["groups"][column].items()})
+        cells = [_group_cells(entry, column) for entry in having]
+        values = sorted((value for value, _ in sizes.most_common(_MOST_GROUPS)), key=_numbers_first)
+        rows = [(value or "(empty)", [own.get(value, Cell()) for own in cells]) for value in values]
+        yield Table(having, rows, column, len(sizes) - len(values))
+
+
+def _numbers_first(value: str) -> tuple[float, str]:
+    return len(value) if value.isdecimal() else math.inf, value
+
+
+def _group_cells(entry: Entry, column: str) -> dict[str, Cell]:
+    scores: dict[str | None, list[Score]] = defaultdict(list)
+    for question, rollouts in entry.run.results() if entry.bounds else ():
+        scores[(question.groups or {}).get(column)].append(score_of(rollouts))
+    cells = {}
+    for value, own in entry.summary["groups"][column].items():
+        notes = [f"{span(own['interval'])}, n = {own['samples']:,}"]
+        if any(score.high > score.low + 1e-9 for score in scores[value]):
+            notes.append(f"bounds {span([fmean(s.low for s in scores[value]), fmean(s.high for s in scores[value])])}")
+        cells[value] = Cell(percent(own["accuracy"]), tuple(notes), own["accuracy"], own["interval"])
+    return cells
+
+
+def behavior(board: Board) -> Table | None:
+    entries = [entry for entry in board.entries if entry.summary["behavior"]["turns"] is not None]
+    found = [entry.summary["behavior"] for entry in entries]
+    columns = {}
+
+    def add(title: str, read: Callable[[dict[str, Any]], float], usual: float = 0, is_guess: bool = False) -> None:
+        def written(means: dict[str, Any]) -> str:
+            return "~" * (is_guess and means["assistant_tokens_estimated"]) + amount(read(means))
+
+        if any(read(own) != usual for own in found):
+            columns[title] = [
+                Cell(written(own), () if right["turns"] is None else (f"{written(right)} when right",))
+                for own, right in ((own, own["correct_only"]) for own in found)
+            ]
+
+    add("Turns", lambda means: means["turns"], usual=1)
+    add("Tool calls", lambda means: means["tool_calls"])
+    tools: Counter[str] = sum((Counter(own["tool_calls_by_name"]) for own in found), Counter())
+    for tool, _ in tools.most_common(_MOST_TOOLS):
+        add(f"{tool} calls", _calls_of(tool))
+    add("Answer, characters", lambda means: means["answer_chars"])
+    add("Thinking, characters", lambda means: means["think_chars"])
+    add("Tokens written", lambda means: means["assistant_tokens"], is_guess=True)
+    return _by_run(entries, columns)
+
+
+def _calls_of(tool: str) -> Callable[[dict[str, Any]], float]:
+    return lambda means: means["tool_calls_by_name"].get(tool, 0)
+
+
+def terminations(board: Board) -> Table | None:
+    entries = [entry for entry in board.entries if entry.summary["behavior"]["termination"]]
+    found = [entry.summary["behavior"]["termination"] for entry in entries]
+    names = sorted({name for own in found for name in own}, key=lambda name: (name != "answer", name))
+    columns = {name: [Cell(percent(own.get(name, 0)), share=own.get(name, 0)) for own in found] for name in names}
+    return None if names == ["answer"] else _by_run(entries, columns)
+
+
+def setup(board: Board) -> Table:
+    """What is needed to find each run again and to repeat it, and every setting in which the runs differ."""
+    described = [_described(entry) for entry in board.entries]
+    lines = {name: [own[name] for own in described] for name in described[0]}
+    lines |= differences([entry.run for entry in board.entries])
+    rows = [
+        (name, [Cell(text or _NONE) for text in (texts if len(set(texts)) > 1 else texts[:1])])
+        for name, texts in lines.items()
+        if any(texts)
+    ]
+    return Table(board.entries, rows, "Setting")
+
+
+def _described(entry: Entry) -> dict[str, str]:
+    settings, origin, usage = entry.run.settings, entry.summary["provenance"], entry.summary["usage"]
+    judge = origin["judge"]
+    found = {
+        "Served as": ", ".join(origin["model"]["reported"][:5]),
+        "Sampling": _listed({key: value for key, value in settings.get("sampling", {}).items() if key != "extra"}),
+        "Grading": f"{settings['template']} ({_listed(settings['grading'])})",
+        "Judge": judge and shareable(judge["label"] or judge["name"]),
+        "Model's usage": _used(usage["model"]),
+        "Judge's usage": _used(usage["judge"]),
+        "Data digest": origin["data_digest"],
+        "Folder": entry.run.path.resolve().name,
+        "evalspec": origin["version"],
+    }
+    return {name: shareable(text or "") for name, text in found.items()}
+
+
+def _listed(block: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in block.items() if value is not None and value is not False)
+
+
+def _used(used: dict[str, Any] | None) -> str:
+    if not used or not used["requests"]:
+        return ""
+    tokens = used["input_tokens"] is not None and f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out"
+    dollars = used["usd"] is not None and f"${amount(used['usd'])}"
+    return ", ".join(part for part in (f"{used['requests']:,} requests", tokens, dollars) if part)
+
+
+def _by_run(entries: list[Entry], columns: dict[str, list[Cell]]) -> Table | None:
+    rows = [(entry, [cells[at] for cells in columns.values()]) for at, entry in enumerate(entries)]
+    return Table(list(columns), rows) if columns else None
