@@ -35,7 +35,7 @@ def main(args: argparse.Namespace) -> Exit:
     with spec.open("x", encoding="utf-8") as file:
         file.write(made.text)
     try:
-        samples = len(compile_spec(spec, ["judge=embedded"] * made.is_judged, dry=True).samples)
+        samples = len(compile_spec(spec, dry=True).samples)
     except EvalspecError as error:
         spec.unlink()
         raise EvalspecError(f"{spec} is not written, since it would not validate:", *error.problems) from None
@@ -45,8 +45,9 @@ def main(args: argparse.Namespace) -> Exit:
         say(f"  {note}")
     word = as_argument(spec)
     say(f"\nCheck it, and see the first prompt:\n  evalspec validate {word}")
-    say('Try it on a tiny local model, with no key (it needs the "local" extra):')
-    say(f"  evalspec run {word} model=embedded{' judge=embedded' * made.is_judged} limit=5")
+    instead = ". That model cannot judge, so words are compared" * made.is_judged
+    say(f'Try it on a tiny local model, with no key (it needs the "local" extra){instead}:')
+    say(f"  evalspec run {word} model=embedded{' template=fuzzy' * made.is_judged} limit=5")
     say("Run it on OpenAI (with OPENAI_API_KEY set), or on any compatible server:")
     say(f"  evalspec run {word} model=gpt-4o-mini")
     say(f"  evalspec run {word} model=NAME model.base_url=http://127.0.0.1:8000/v1")

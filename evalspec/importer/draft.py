@@ -48,7 +48,7 @@ def draft(spec: Path, source: str, asked: str | None, ideal: str | None) -> Draf
     shown = "\n\n".join(f"{{{{ {as_variable(name)} }}}}" for name in (*before, asked, *after))
     fields = {
         "id": data.id(),
-        "input": shown + (f"\n{options.lines}" if options else "") if added else as_field(asked),
+        "input": shown + (f"\n{options.lines}" if options else "") if added else _unanswered(data, asked),
         "ideal": f"{{{{ {right} }}}}" if right else as_field(ideal),
     }
     path = source if is_remote(source) else path_from(spec.parent, Path(source))
@@ -62,6 +62,16 @@ def draft(spec: Path, source: str, asked: str | None, ideal: str | None) -> Draf
         _group_hint(data.groups([asked, ideal, *added])),
     ]
     return Draft("\n".join(filter(None, blocks)), [*data.notes, grading.reason], is_judged)
+
+
+def _unanswered(data: Columns, asked: str) -> str:
+    """The input's field. A chat that ends with the assistant's turn would give the answer away."""
+    lasts = (value[-1] for value in data[asked] if isinstance(value, list) and value)
+    if not any(isinstance(last, dict) and last.get("role") == "assistant" for last in lasts):
+        return as_field(asked)
+    data.notes.append("Where a chat ends with the assistant's turn, that is left out. The model sees all earlier ones.")
+    chat = as_variable(asked)
+    return f"{{{{ {chat}[:-1] if {chat}[-1].role | default('') == 'assistant' else {chat} }}}}"
 
 
 def _part_of_ideal(data: Columns, ideal: str) -> str | None:

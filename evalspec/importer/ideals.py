@@ -74,6 +74,10 @@ def grading_for(ideals: list[Any]) -> Grading:
 
 
 def _is_structure(ideal: Any) -> bool:
+    while isinstance(ideal, list) and ideal and all(isinstance(item, list) for item in ideal):
+        ideal = [inner for item in ideal for inner in item]  # texts are alternatives, however deep they lie
+        if ideal and all(isinstance(item, str) for item in ideal):
+            return False
     try:
         return all(isinstance(value, dict | list) for value in json_ideals(ideal))
     except ValueError:

@@ -1,0 +1,232 @@
+import json
+import shlex
+from urllib.request import urlopen
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from project import SHARED, model, needs_shared, sums
+
+from evalspec.cli import main
+from evalspec.compiler import compile_spec
+from evalspec.records import Answer
+
+LONG = "Because the warm air rises, cools on its way up, and can then hold less water."
+
+
+@pytest.fixture
+def init(project, monkeypatch, capsys, caplog):
+    """Runs init in this process on rows, and gives the spec's plan and all that was said."""
+    monkeypatch.chdir(project.path)
+    monkeypatch.setattr("evalspec.cli.log_to_stderr", lambda: None)  # it would outlast the test
+
+    def run(rows, *flags, data="data.jsonl", name="new", code=0):
+        if rows is not None:
+            project.write(data, rows)
+        caplog.clear()
+        exit_code = main(["init", name, data, *flags])
+        said = "".join(capsys.readouterr()) + caplog.text
+        assert exit_code == code, said
+        return (compile_spec(f"{name}.yaml", dry=True) if code == 0 else None), said
+
+    return run
+
+
+def samples_of(plan):
+    return sorted(plan.samples, key=lambda sample: sample.index)
+
+
+def is_right(plan, reply):
+    answer = Answer(1, "a", "r", 0, reply)
+    return plan.eval.grade(samples_of(plan)[0], Answer(1, "a", "r", 0, reply, text=plan.eval._extract(answer)))
+
+
+@pytest.mark.parametrize(
+    ("ideals", "right", "wrong"),
+    [
+        ([1200, 3.5], "That makes 1,200.", "1200 less 1 is 1199"),
+        (["6 times 3.\n#### 18", "#### 2"], "18", "6"),
+        (["007", "12"], "Agent 007", "7"),
+        (["B", "c"], "A is tempting.\nAnswer: B", "B is tempting.\nAnswer: A"),
+        ([{"a": 1}, {"a": 2}], '{"a": 1.0}', '{"a": 2}'),
+        (["[1, 2]", '{"a": 2}'], "[1,2]", "[2, 1]"),
+        (["Lima", "Oslo"], "It is lima.", "Cusco"),
+        ([["Lima", "Ciudad de los Reyes"], ["Oslo"]], "Ciudad de los Reyes", "Cusco"),
+        ([{"text": ["Lima"], "answer_start": [3]}], "Lima", "3"),
+        ([[["Lima", "Lima City"]], [["Oslo"]]], "Lima", "Cusco"),
+        ([[[1, 2], [3, 4]]], "[[1,2],[3,4]]", "1"),
+        (["no", "yes"], "No.", "Yes, there is no doubt."),
+        ([True, False], "True", "false"),
+        (["spam", "not spam"] * 3, "Spam", "not spam"),
+    ],
+)
+def test_the_template_suits_the_ideals(init, ideals, right, wrong):
+    plan, _ = init([{"question": f"Q{n}", "answer": ideal} for n, ideal in enumerate(ideals)])
+    assert is_right(plan, right)
+    assert not is_right(plan, wrong)
+
+
+def test_a_chat_does_not_give_its_answer_away(init):
+    chat = [{"role": "user", "content": "Where?"}, {"role": "assistant", "content": "Lima"}]
+    plan, said = init([{"messages": given, "answer": "Lima"} for given in (chat, chat[:1], "Where?")])
+    assert [sample.messages for sample in plan.samples] == [chat[:1]] * 3
+    assert "left out" in said
+
+
+def test_long_ideals_are_judged_and_the_trial_needs_no_key(init):
+    plan, said = init([{"question": "Why does it rain?", "answer": LONG}])
+    assert plan.settings["template"] == "judge"
+    assert "evalspec run new.yaml model=embedded template=fuzzy" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "ideals", "told"),
+    [
+        ({"choices": ["red", "blue", "tan"]}, ["b", "A"], "also shown"),
+        ({"choices": ["red", "blue", "tan"]}, [1, 0], "counted from 0"),
+        ({"choices": ["red", "blue", "tan"]}, ["2", "3"], "counted from 1"),
+        ({"choices": ["red", "blue", "tan"]}, [1, 2], "from 1 would fit as well"),
+        ({"options": ["red", "blue", "tan"]}, ["blue", "red"], "option's text"),
+        ({"options": {"B": "blue", "A": "red", "C": "tan"}}, ["B", "A"], "also shown"),
+        ({"choices": {"text": ["red", "blue", "tan"], "label": ["1", "2", "3"]}}, ["2", "1"], "also shown"),
+        ({"A": "red", "B": "blue", "C": "tan", "D": ""}, ["B", "A"], "also shown"),
+        ({"Option 1": "red", "Option 2": "blue", "Option 3": "tan", "Option 4": None}, ["B", "A"], "also shown"),
+    ],
+)
+def test_options_are_shown_and_the_ideal_becomes_their_letter(init, options, ideals, told):
+    plan, said = init([{"question": "The sky?", **options, "answer": ideal} for ideal in ideals])
+    first = samples_of(plan)[0]
+    assert (first.input, first.ideal) == ("The sky?\n\nA. red\nB. blue\nC. tan", "B")
+    assert told in said
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "asked", "told"),
+    [
+        ({"Problem": "Where?", "Final answer": "Lima"}, [], "Where?", '"Final answer" is taken as the ideal'),
+        ({"prompt": "x", "question": "Where?", "answer": "Lima"}, [], "Where?", 'rather than "prompt"'),
+        ({"city": "Lima", "clue": "Where is it?", "id": 1}, [], "Where is it?", "the longer of the two"),
+        ({"context": "Peru.", "question": "Where?", "answer": "Lima"}, [], "Peru.\n\nWhere?", 'also shown "context"'),
+        ({"x": "Where?", "y": "Lima", "answer": "no"}, ["--input", "x", "--ideal", "y"], "Where?", "1 samples"),
+    ],
+)
+def test_a_guess_at_the_columns_is_said(init, row, flags, asked, told):
+    plan, said = init([row], *flags)
+    assert (plan.samples[0].input, plan.samples[0].ideal) == (asked, "Lima")
+    assert told in said
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "told"),
+    [
+        ([{"x": "1", "y": "2", "z": "3"}], [], 'plainly the input. Its columns are "x", "y", "z"'),
+        ([{"question": "Q", "topic": "t"}], [], "plainly the ideal"),
+        (sums(1), ["--ideal", "gold"], 'no column "gold"'),
+        ([*sums(1), {"input": "Q", "ideal": ""}], [], "data.jsonl:2"),
+        ([*sums(1), {"input": "Q"}], [], "data.jsonl:2"),
+        ('{"input": "Q", "ideal": "A"}\n{broken\n', [], "data.jsonl:2"),
+        ([], [], "no rows"),
+        (None, [], "no such file"),
+    ],
+)
+def test_data_that_gives_no_valid_spec_is_refused(init, project, rows, flags, told):
+    assert told in init(rows, *flags, code=2)[1]
+    assert not (project.path / "new.yaml").exists()
+
+
+def test_a_key_in_a_url_is_neither_written_nor_printed(init):
+    said = init(None, data="http://127.0.0.1:9/a.csv?token=hunter2hunter2", code=2)[1]
+    assert "would hold this key" in said
+    assert "hunter2" not in said
+
+
+def test_a_spec_is_never_overwritten(init, project):
+    spec = project.write("new.yaml", "mine")
+    assert "never overwrites" in init(sums(1), code=2)[1]
+    assert spec.read_text(encoding="utf-8") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("columns", "ids"),
+    [
+        ({"id": [7, 7]}, ["0", "1"]),
+        ({"ID": [7, None]}, ["0", "1"]),
+        ({"id": [7, "7"], "task_id": ["a", "b"]}, ["a", "b"]),
+        ({"user_id": [7, 7]}, ["0", "1"]),
+        ({"valid": ["a", "b"], "id": [8, 9]}, ["8", "9"]),
+    ],
+)
+def test_only_a_column_that_never_repeats_is_the_id(init, columns, ids):
+    plan, _ = init([row | {name: values[n] for name, values in columns.items()} for n, row in enumerate(sums(2))])
+    assert [sample.id for sample in samples_of(plan)] == ids
+
+
+@pytest.mark.parametrize(
+    ("name", "data"), [("a/b/new", "data.jsonl"), ("new", "${x} [1]/d: #.jsonl"), ("${y} z", "~d.jsonl")]
+)
+def test_the_data_is_found_from_wherever_the_spec_is(init, name, data):
+    plan, said = init(sums(3), name=name, data=data)
+    assert len(plan.samples) == 3
+    assert ["evalspec", "validate", f"{name}.yaml"] in [shlex.split(line) for line in said.splitlines()[-7:]]
+
+
+def test_a_glob_stays_a_glob(init, project):
+    for part in "12":
+        project.write(f"parts/{part}.csv", f"Question;Answer\nQ{part};Lima\n")
+    assert len(init(None, data="parts/*.csv", name="specs/new")[0].samples) == 2
+
+
+ODD = [
+    "{{ 7*7 }}",
+    "{% x",
+    "${oc.env:HOME}",
+    "\\${a}",
+    "a.b",
+    "\nmodel: x",
+    "\u2028",
+    "\x85",
+    '"',
+    "'",
+    "#",
+    ": ",
+    "é😀",
+]
+odd_names = st.lists(st.sampled_from(ODD), min_size=1, max_size=3).map("".join)
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
+@given(odd=odd_names, has_context=st.booleans())
+def test_odd_column_names_stay_text_even_in_the_hints(init, project, odd, has_context):
+    spec = project.path / "new.yaml"
+    spec.unlink(missing_ok=True)
+    context = {"context": "C"} if has_context else {}
+    rows = [{f"q{odd}": f"Q{n}", f"a{odd}": f"city {n}", f"g{odd}": n % 2, **context} for n in range(4)]
+    init(rows, "--input", f"q{odd}", "--ideal", f"a{odd}")
+    spec.write_text(spec.read_text(encoding="utf-8").replace("# group_by:", "group_by:"), encoding="utf-8")
+    plan = compile_spec(spec, dry=True)
+    second = samples_of(plan)[1]
+    assert (second.input, second.ideal) == ("C\n\n" * has_context + "Q1", "city 1")
+    assert list(second.groups.values()) == ["1"]
+    assert "model" not in plan.settings
+
+
+def test_the_printed_command_runs_and_the_schema_line_finds_the_schema(project, serve):
+    project.write("my data.jsonl", sums(4))
+    said = project("init", "my specs/sums", "my data.jsonl").stdout
+    endpoint = serve(lambda request: "It is 2.")
+    command = shlex.split(said.splitlines()[-1].replace("http://127.0.0.1:8000/v1", endpoint.url))
+    assert project.json(*command[1:])["metrics"]["accuracy"] == 0.25
+    first = (project.path / "my specs/sums.yaml").read_text(encoding="utf-8").splitlines()[0]
+    with urlopen(first.removeprefix("# yaml-language-server: $schema=")) as file:
+        assert "template" in json.load(file)["properties"]
+
+
+@needs_shared
+def test_real_questions_become_a_benchmark(project, serve):
+    data = SHARED / "webdancer" / "sample_qa.jsonl"
+    rows = [json.loads(line) for line in data.read_text(encoding="utf-8").splitlines()]
+    answers = {row["question"]: row["answer"] for row in rows}
+    project("init", "qa", data)
+    assert "# group_by: tag" in (project.path / "qa.yaml").read_text(encoding="utf-8")
+    summary = project.json("run", "qa.yaml", *model(serve(lambda request: answers[request.last])), "limit=20")
+    assert summary["metrics"]["accuracy"] == 1
