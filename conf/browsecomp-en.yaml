@@ -21,9 +21,10 @@ group_by: problem_topic
 demo:
   data: data/browsecomp-en.csv
   model: embedded
-  sampling: {max_tokens: 48}
+  sampling: {max_tokens: 32}
   judge:
     model: embedded
+    concurrency: 1 # so that the local server reads the prompt's instructions only once
     sampling: {max_tokens: 96}
     # Given a field of free text, so small a judge seldom ends it.
     schema:

@@ -19,9 +19,10 @@ folder: gaia # gaia-official inherits it, and so grades the same answers
 demo:
   data: data/gaia/metadata.jsonl
   model: embedded
-  sampling: {max_tokens: 48}
+  sampling: {max_tokens: 32}
   judge:
     model: embedded
+    concurrency: 1 # so that the local server reads the prompt's instructions only once
     sampling: {max_tokens: 96}
     # Left to write freely, so small a judge seldom gives a verdict.
     field: verdict

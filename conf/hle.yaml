@@ -20,9 +20,10 @@ group_by: [category, answer_type]
 demo:
   data: data/hle.jsonl
   model: embedded
-  sampling: {max_tokens: 48}
+  sampling: {max_tokens: 32}
   judge:
     model: embedded
+    concurrency: 1 # so that the local server reads the prompt's instructions only once
     sampling: {max_tokens: 96}
     # Given a field of free text, so small a judge seldom ends it.
     schema:

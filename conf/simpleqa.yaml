@@ -9,9 +9,10 @@ judge: {model: gpt-4.1-2025-04-14, prompt: factuality}
 demo:
   data: data/simpleqa.csv
   model: embedded
-  sampling: {max_tokens: 48}
+  sampling: {max_tokens: 32}
   judge:
     model: embedded
+    concurrency: 1 # so that the local server reads the prompt's instructions only once
     sampling: {max_tokens: 96}
     # Left to write freely, so small a judge seldom gives a verdict.
     field: verdict

@@ -12,9 +12,10 @@ group_by: [info.type, info.difficulty_level]
 demo:
   data: data/webwalker.jsonl
   model: embedded
-  sampling: {max_tokens: 48}
+  sampling: {max_tokens: 32}
   judge:
     model: embedded
+    concurrency: 1 # so that the local server reads the prompt's instructions only once
     sampling: {max_tokens: 96}
     # Left to write freely, so small a judge seldom gives a verdict.
     field: verdict

@@ -12,9 +12,10 @@ judge: {model: gemini-2.0-flash-001, prompt: extraction-zh}
 demo:
   data: data/xbench-deepsearch.csv
   model: embedded
-  sampling: {max_tokens: 48}
+  sampling: {max_tokens: 24}
   judge:
     model: embedded
+    concurrency: 1 # so that the local server reads the prompt's instructions only once
     sampling: {max_tokens: 96}
     # Given a field of free text, so small a judge seldom ends it.
     schema:
