@@ -6,7 +6,7 @@ import re
 from evalspec.errors import EvalspecError
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
-_IN_URL = re.compile(r"(?<=://)[^/\s@]{1,500}(?=@)|(?<=key=)[^&\s\"']+|(?<=token=)[^&\s\"']+", re.IGNORECASE)
+_IN_URL = re.compile(r"(://)[^/\s@]{1,500}(?=@)|([?&][\w-]{0,30}(?:key|token|secret|sig)=)[^&\s\"']+", re.IGNORECASE)
 # Anything shorter is a placeholder such as "EMPTY", and masking it would garble ordinary words.
 _SHORTEST = 8
 
@@ -29,4 +29,4 @@ def redact(text: str) -> str:
     keys = _read | {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)}
     for key in sorted((key for key in keys if len(key) >= _SHORTEST), key=len, reverse=True):
         text = text.replace(key, "***")
-    return _IN_URL.sub("***", text)
+    return _IN_URL.sub(r"\1\2***", text)

@@ -76,6 +76,8 @@ def test_defaults_come_from_the_schema(load):
         ),
         (["model=m", "name=of-${model}"], "name", "of-m"),
         (["model=m", "model.rpm=3", "judge.model=${model}"], "judge.model.rpm", 3),
+        (["judge=embedded"], "judge.model.name", "local:HuggingFaceTB/SmolLM2-135M-Instruct"),
+        (["name=a\\${model}"], "name", "a${model}"),
         (["limit=${seed}"], "limit", 123),
     ],
 )

@@ -8,7 +8,7 @@ from evalspec.spec import schema
 from evalspec.spec.layer import Layer, merge, setting
 from evalspec.spec.schema import KeyPath
 
-_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
+_REFERENCE = re.compile(r"(?<!\\)\$\{([\w.]+)\}")
 
 
 def interpolate(layer: Layer, only: KeyPath = ()) -> Layer:

@@ -38,7 +38,8 @@ class Layer:
         return Layer(self.values[key], {path[1:]: place for path, place in self.places.items() if path[:1] == (key,)})
 
     def under(self, prefix: KeyPath) -> "Layer":
-        return Layer(nest(prefix, self.values), {(*prefix, *path): place for path, place in self.places.items()})
+        places = {(*prefix, *path): place for path, place in self.places.items()}
+        return Layer(nest(prefix, self.values), {prefix[:1]: self.place(())} | places)
 
     def expanded(self) -> "Layer":
         """With shorthands written out, and a place for every value."""
