@@ -44,6 +44,7 @@ class Direct:
             reply=text_of(message),
             reasoning=reasoning_field(message),
             termination=reply.ending,
+            form="tags" if reply.transcript and "<answer>" in text_of(message) else "",
             usage=reply.usage,
             origin=reply.origin,
             prompt=prompt,

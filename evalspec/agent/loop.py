@@ -16,6 +16,7 @@ from evalspec.models.faults import ContextOverflow
 from evalspec.models.model import Model
 from evalspec.records import FORMAT, NO_USAGE, Answer, Message, Sample, Turn, estimate_tokens, reasoning_field, text_of
 from evalspec.rules.tags import Call
+from evalspec.secrets import redact
 from evalspec.shipped import PROMPTS
 from evalspec.templating import Template
 from evalspec.tools import can_read, named_tools, open_tools
@@ -27,11 +28,11 @@ _NOT_OF_THE_REQUEST = ("preset", "url", "api_key_env", "env", "timeout")
 class Steps:
     """A rollout so far. Each step is journalled, so an interrupted rollout goes on from its last one."""
 
-    def __init__(self, request: str, journal: Journal) -> None:
-        self._request, self._journal = request, journal
+    def __init__(self, opening: list[Message], request: str, journal: Journal) -> None:
+        self.opening, self._request, self._journal = opening, request, journal
         self.all: list[Turn] = []
         self.transcript: list[Message] = []
-        self.turns = self.tokens = 0
+        self.turns, self.tokens = 0, _size(opening)
         self.seconds = 0.0
         self.must_answer = False
         for turn in journal.turns_of(request):
@@ -56,7 +57,7 @@ class Steps:
         self.turns += turn.origin is not None
         self.seconds += turn.seconds
         counted = turn.usage.input + turn.usage.output
-        self.tokens = max(counted, self.tokens + sum(estimate_tokens(text_of(message)) for message in turn.messages))
+        self.tokens = max(counted, self.tokens + _size(turn.messages))
 
 
 class Agent(Direct):
@@ -85,14 +86,11 @@ class Agent(Direct):
     async def solve(self, prompt: list[Message], sample: Sample, request: str, journal: Journal) -> Answer:
         files = [Path(file) for file in sample.files if not is_image(file)]
         prompt = self._introduce(prompt, files)
-        opening = with_images(prompt, sample.files)
-        steps = Steps(request, journal)
+        steps = Steps(with_images(prompt, sample.files), request, journal)
         termination = None
         while not termination:
             self._halt.check()
-            termination = await (
-                self._use_tools(steps, files) if steps.model_spoke_last else self._ask(steps, opening, sample)
-            )
+            termination = await (self._use_tools(steps, files) if steps.model_spoke_last else self._ask(steps, sample))
         last = steps.transcript[-1]
         answered = steps.model_spoke_last and not self._protocol.calls(last)
         return new_answer(
@@ -120,11 +118,12 @@ class Agent(Direct):
         own = [text_of(prompt[0])] if prompt[0]["role"] == "system" else []
         return [{"role": "system", "content": "\n\n".join([*own, self._system])}, *prompt[len(own) :]]
 
-    async def _ask(self, steps: Steps, opening: list[Message], sample: Sample) -> str | None:
+    async def _ask(self, steps: Steps, sample: Sample) -> str | None:
         """Take one model turn. Returns why the rollout ends, if it does."""
         tools, extra = self._protocol.request(self._offer, self.model.sampling.sent, last=steps.must_answer)
+        messages = [*steps.opening, *map(self._protocol.replay, steps.transcript)]
         try:
-            reply = await self.model.complete(opening + steps.transcript, sample.id, tools, extra)
+            reply = self._protocol.tidy(await self.model.complete(messages, sample.id, tools, extra))
         except ContextOverflow:
             if not steps.all:
                 raise
@@ -132,8 +131,7 @@ class Agent(Direct):
                 return "max_context"
             self._demand_answer(steps, self._protocol.calls(steps.all[-2].messages[0]))
             return None
-        message = self._protocol.tidy(reply.message)
-        steps.add([message], seconds=reply.seconds, usage=reply.usage, origin=reply.origin, ending=reply.ending)
+        steps.add([reply.message], seconds=reply.seconds, usage=reply.usage, origin=reply.origin, ending=reply.ending)
         return self._ending(steps)
 
     def _ending(self, steps: Steps) -> str | None:
@@ -155,15 +153,16 @@ class Agent(Direct):
         calls = self._protocol.calls(steps.transcript[-1])
         started = time.monotonic()
         try:
-            async with asyncio.timeout(self._block["max_seconds"] - steps.seconds):
-                texts = await asyncio.gather(*(self._call(call, files) for call in calls), return_exceptions=True)
+            async with asyncio.timeout(self._block["max_seconds"] - steps.seconds), asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._call(call, files)) for call in calls]
         except TimeoutError:
             return "max_seconds"
-        results = []
-        for text in texts:
-            if isinstance(text, BaseException):
-                raise RolloutError(str(text) if isinstance(text, RolloutError) else f"a tool failed: {text!r}")
-            results.append(text)
+        except ExceptionGroup as errors:
+            error = errors.exceptions[0]
+            raise RolloutError(
+                redact(str(error) if isinstance(error, RolloutError) else f"a tool failed: {error!r}")
+            ) from None
+        results = [task.result() for task in tasks]
         if steps.tokens + sum(map(estimate_tokens, results)) > self._block["max_context_tokens"]:
             self._demand_answer(steps, calls)
         else:
@@ -182,6 +181,10 @@ class Agent(Direct):
         if tool is None:
             return f'Error: there is no tool "{call.name}". The tools are: {", ".join(self._tools)}.'
         return await tool.call(call.arguments, files)
+
+
+def _size(messages: list[Message]) -> int:
+    return sum(estimate_tokens(text_of(message) + str(message.get("tool_calls") or "")) for message in messages)
 
 
 def _essential(settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,11 @@
 """How tools are offered to a model, how it calls them, and how their results go back."""
 
+import contextlib
+import json
 from typing import Any
 
+from evalspec.errors import log
+from evalspec.models.model import Reply
 from evalspec.records import Message, text_of
 from evalspec.rules.extract import answer_tag
 from evalspec.rules.tags import Call, native_calls, tagged_calls
@@ -20,11 +24,26 @@ class Native:
         """The tools and the further keys of a request."""
         return tools, {"tool_choice": "none"} if last else {}
 
-    def tidy(self, message: Message) -> Message:
-        return message
+    def tidy(self, reply: Reply) -> Reply:
+        """The reply as it is kept."""
+        if not native_calls(reply.message) and tagged_calls(text_of(reply.message)):
+            log.warning(
+                "The model wrote a <tool_call> tag that its server did not parse, and that ended the rollout. "
+                "Set agent.protocol=tags, or start the server with a tool-call parser."
+            )
+        return reply
+
+    def replay(self, message: Message) -> Message:
+        """A kept message as it is sent back. Servers refuse broken JSON and calls without ids, even their own."""
+        if message["role"] != "assistant":
+            return message
+        kept = {key: value for key, value in message.items() if key == "content" or value not in (None, [])}
+        if calls := Native.calls(self, message):
+            kept["tool_calls"] = [_mended(*pair) for pair in zip(message["tool_calls"], calls, strict=True)]
+        return kept
 
     def calls(self, message: Message) -> list[Call]:
-        return native_calls(message)
+        return [call._replace(id=call.id or f"call{n:05}") for n, call in enumerate(native_calls(message))]
 
     def results(self, calls: list[Call], texts: list[str]) -> list[Message]:
         return [
@@ -42,9 +61,11 @@ class Tags(Native):
         own = sampling.get("stop", [])
         return [], {"stop": ["\n<tool_response>", "<tool_response>", *([own] if isinstance(own, str) else own)]}
 
-    def tidy(self, message: Message) -> Message:
-        """A server may ignore stop strings, and let the model make up the tool's response."""
-        return {**message, "content": text_of(message).partition("<tool_response>")[0]}
+    def tidy(self, reply: Reply) -> Reply:
+        """A server may ignore stop strings, and let the model make up the tool's response until it is cut off."""
+        text, stop, _ = text_of(reply.message).partition("<tool_response>")
+        ending = "answer" if stop and reply.ending == "truncated" else reply.ending
+        return reply._replace(message=reply.message | {"content": text}, ending=ending)
 
     def calls(self, message: Message) -> list[Call]:
         text = text_of(message)
@@ -53,6 +74,14 @@ class Tags(Native):
     def results(self, calls: list[Call], texts: list[str]) -> list[Message]:
         text = texts[0].replace("</tool_response>", "&lt;/tool_response>")
         return [{"role": "user", "content": f"<tool_response>\n{text}\n</tool_response>"}]
+
+
+def _mended(given: Any, call: Call) -> Body:
+    function = {"name": call.name or "unnamed", "arguments": json.dumps(call.arguments or {}, ensure_ascii=False)}
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(json.loads(call.written), dict):
+            function["arguments"] = call.written
+    return (given if isinstance(given, dict) else {}) | {"id": call.id, "type": "function", "function": function}
 
 
 PROTOCOLS = {"native": Native(), "tags": Tags()}

@@ -8,8 +8,8 @@ from evalspec.errors import EvalspecError, log
 from evalspec.records import Message, alternatives, question_of, reasoning_field, text_of
 from evalspec.report.rows import Row, rows
 from evalspec.report.summary import summarize
-from evalspec.rules.tags import native_calls
-from evalspec.store.run import open_run
+from evalspec.rules.tags import hosted_calls, native_calls
+from evalspec.store.run import StoredRun, open_run
 
 EXAMPLES = """\
   evalspec show runs/trivia/*
@@ -34,8 +34,10 @@ def main(args: argparse.Namespace) -> Exit:
     if not (args.wrong or args.errors or args.id is not None or args.rollout is not None):
         say_summary(summarize(run), as_json=args.json)
         return Exit.COMPLETE
-    if args.id is not None and all(question.id != args.id for question in run.questions):
-        raise EvalspecError(f'{run.path}: no sample has the id "{args.id}". Its ids look like "{run.questions[0].id}".')
+    if args.id is not None:
+        example, run.questions = run.questions[0].id, [question for question in run.questions if question.id == args.id]
+        if not run.questions:
+            raise EvalspecError(f'{run.path}: no sample has the id "{args.id}". Its ids look like "{example}".')
     if args.rollout is not None and not 1 <= args.rollout <= run.settings["rollouts"]:
         raise EvalspecError(
             f"{run.path}: there is no rollout {args.rollout}. Name one from 1 to {run.settings['rollouts']}."
@@ -45,11 +47,9 @@ def main(args: argparse.Namespace) -> Exit:
     shown = 0
     for row in rows(run, reveal=args.reveal):
         wanted = (args.wrong and row["correct"] is False) or (args.errors and row["status"] in ("error", "ungraded"))
-        if (
-            (wanted or not (args.wrong or args.errors))
-            and args.id in (None, row["id"])
-            and args.rollout in (None, row["rollout"])
-        ):
+        if (wanted or not (args.wrong or args.errors)) and args.rollout in (None, row["rollout"]):
+            if args.id is not None and row["prediction"] is None and (args.reveal or not run.private):
+                row["transcript"] = _so_far(run, row["rollout"])
             shown += 1
             if args.json:
                 say_json(row)
@@ -60,16 +60,22 @@ def main(args: argparse.Namespace) -> Exit:
     return Exit.COMPLETE
 
 
+def _so_far(run: StoredRun, rollout: int) -> list[Message] | None:
+    """The steps of an agent's rollout that has not ended."""
+    turns = run.ledger.turns_of(run.questions[0].requests[rollout - 1])
+    return [message for turn in turns for message in turn.messages] or None
+
+
 def _lines(row: Row, *, whole: bool) -> Iterator[str]:
     state = {True: "right", False: "wrong"}.get(row["correct"], row["status"])
     ended = f", ended by {row['termination']}" if row["termination"] not in (None, "answer") else ""
     yield f"id {row['id']}, rollout {row['rollout']}: {state}{ended}"
     parts = {"question": question_of(row["input"]), "reply": row["prediction"]}
     if whole and (row["prompt"] or row["transcript"]):
-        parts = {} if row["prompt"] else {"question": parts["question"]}
+        parts = {}
+        prompt = row["prompt"] or [{"role": "user", "content": question_of(row["input"])}]
         reply = [{"role": "assistant", "content": row["prediction"], "reasoning": row["reasoning"]}]
-        for message in (row["prompt"] or []) + (row["transcript"] or reply * (row["prediction"] is not None)):
-            yield from _message(message)
+        yield from _chat(prompt + (row["transcript"] or reply * (row["prediction"] is not None)))
         yield ""
     if row["extracted"] is not None and row["extracted"] != parts.get("reply"):
         parts["answer"] = row["extracted"] or "(none found)"
@@ -82,9 +88,19 @@ def _lines(row: Row, *, whole: bool) -> Iterator[str]:
             yield f"  {name + ':':<10}" + short.strip().replace("\n", "\n" + " " * 12)
 
 
-def _message(message: Message) -> Iterator[str]:
-    yield f"\n[{message['role']}]"
-    thinking = reasoning_field(message)
-    calls = [f"calls {call.name} {call.arguments}" for call in native_calls(message)]
-    for text in filter(None, [thinking and f"(thinking) {thinking}", text_of(message), message.get("refusal"), *calls]):
-        yield "  " + str(text).strip().replace("\n", "\n  ")
+def _chat(messages: list[Message]) -> Iterator[str]:
+    """Only headings start at the margin, so that no text can pose as one."""
+    names: dict[str, str] = {}
+    for message in messages:
+        calls, thinking = native_calls(message), reasoning_field(message)
+        names |= {call.id: call.name for call in calls}
+        heading = f"{message['role']} {names.get(str(message.get('tool_call_id')), '')}"
+        yield f"\n[{' '.join(heading.split())}]"
+        texts = [thinking and f"(thinking) {thinking}", *(f"ran {name}" for name in hosted_calls(message))]
+        texts += [
+            text_of(message),
+            message.get("refusal", ""),
+            *(f"calls {call.name} {call.written}" for call in calls),
+        ]
+        for text in filter(None, texts):
+            yield "  " + str(text).strip().replace("\n", "\n  ")

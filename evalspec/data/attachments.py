@@ -1,6 +1,7 @@
 """Finds a row's attachments, and sorts them into those that the model can be given and the rest."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,8 +18,13 @@ def attach(sample: Sample, data: str, can_give: Callable[[str], bool]) -> Sample
     given, left = [], []
     for name in sample.files:
         inline = name.startswith("data:")
-        found = (name if inline else _find(name, sample, data)) if can_give(name) else None
-        if found:
+        if inline or "://" in name:
+            found = name if inline else None
+        elif is_remote(data):
+            found = str(fetch_beside(data, name) or "") if can_give(name) else None
+        else:
+            found = _beside(name, sample)
+        if found and can_give(name):
             given.append(found)
         else:
             left.append("an inline file" if inline else name)
@@ -33,15 +39,14 @@ def fingerprint(file: str) -> str:
         return digest(Path(file).name, hashlib.file_digest(stream, "sha256").hexdigest())
 
 
-def _find(name: str, sample: Sample, data: str) -> str | None:
-    if "://" in name:
+def _beside(name: str, sample: Sample) -> str | None:
+    source = Path(sample.source)
+    folder = source.parent.resolve()
+    try:
+        path, target = folder / name, Path(os.path.realpath(folder / name))
+        # A hub's cache keeps the data and its attachments as links into one other folder.
+        if target.is_relative_to(folder) or (path.is_symlink() and target.parent == source.resolve().parent):
+            return str(path) if path.is_file() else None
+    except (OSError, ValueError):  # no file can have such a name
         return None
-    if is_remote(data):
-        fetched = fetch_beside(data, name)
-        return str(fetched) if fetched else None
-    folder = Path(sample.source).parent.resolve()
-    # Links are not followed here: a hub's cache keeps every file as a link to somewhere else.
-    path = folder / name
-    if "\0" in name or ".." in path.parts or not path.is_relative_to(folder):
-        raise EvalspecError(f'{sample.place}: the attachment "{name}" is outside the data\'s folder. Move it there.')
-    return str(path) if path.is_file() else None
+    raise EvalspecError(f'{sample.place}: the attachment "{name}" is outside the data\'s folder. Move it there.')

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalspec.records import Answer, Message, estimate_tokens, reasoning_field, text_of
 from evalspec.rules.extract import answer_tag
-from evalspec.rules.tags import native_calls, tagged_calls
+from evalspec.rules.tags import hosted_calls, native_calls, tagged_calls
 from evalspec.rules.text import reasoning_of, strip_reasoning
 
 _MEANS = ("turns", "tool_calls", "answer_chars", "think_chars", "assistant_tokens")
@@ -23,11 +23,14 @@ class Behavior:
         self.rollouts += 1
         self.terminations[answer.termination or "answer"] += 1
         text = strip_reasoning(answer.reply)
-        self.answer_chars += len((("<answer>" in text and answer_tag(text)) or text).strip())
+        if "<answer>" in text and "</answer>" in text:
+            self.answer_chars += len(answer_tag(text))
+        elif not tagged_calls(text):  # a transcript that stops at a call has no answer
+            self.answer_chars += len(text.strip())
         if answer.transcript is None:
             spoken = [answer.reply, answer.reasoning]
             self.turns += 1
-            self.think_chars += len(answer.reasoning) + (len(reasoning_of(answer.reply)) if text != answer.reply else 0)
+            self.think_chars += len(answer.reasoning) + len(reasoning_of(answer.reply))
         else:
             spoken = [self._turn(message) for message in answer.transcript if message["role"] == "assistant"]
         if answer.usage.requests and not answer.usage.unmetered:
@@ -41,9 +44,9 @@ class Behavior:
         text, reasoning, calls = text_of(message), reasoning_field(message), native_calls(message)
         self.turns += 1
         self.think_chars += len(reasoning) + len(reasoning_of(text))
-        self.calls.update(call.name or "unreadable" for call in calls or tagged_calls(text))
+        self.calls.update(call.name or "unreadable" for call in calls or tagged_calls(text) if call.written or calls)
         self.calls.update(hosted_calls(message))
-        return reasoning + text + "".join(f"{call.name}{call.arguments}" for call in calls)
+        return reasoning + text + "".join(call.name + call.written for call in calls)
 
     @property
     def tool_calls(self) -> int:
@@ -61,10 +64,3 @@ class Behavior:
             "tool_calls_by_name": {name: calls / count for name, calls in sorted(self.calls.items())},
             "termination": {name: times / count for name, times in sorted(self.terminations.items())},
         }
-
-
-def hosted_calls(message: Message) -> list[str]:
-    """The tools that the Responses API ran on its own side."""
-    output = message.get("output")
-    kinds = [str(item.get("type")) for item in output if isinstance(item, dict)] if isinstance(output, list) else []
-    return [kind.removesuffix("_call") for kind in kinds if kind.endswith("_call") and kind != "function_call"]

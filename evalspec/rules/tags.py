@@ -7,16 +7,23 @@ from typing import Any, NamedTuple
 from evalspec.jsonio import well_formed
 from evalspec.rules.text import strip_reasoning
 
-# The lenient parser is slow, and no honest call that needs it is this long.
-_LONGEST_LENIENT = 10_000
+# The JSON5 parser is slow, so the calls of one message share this many characters of it.
+_LENIENT_CHARS = 20_000
+# A call that starts like one may lack its closing tag. Any other mention of the opening tag is prose.
+_BLOCK = re.compile(
+    r"<tool_call>\s*+(?:```(?:json5?)?\s*+)?(\{.*?)(?:</tool_call>|\Z)|<tool_call>((?:(?!<tool_call>).)*?)</tool_call>",
+    re.DOTALL,
+)
+_NAME = re.compile(r"""name["']?\s*+:\s*+["']([\w.-]{1,99})""")
 
 
 class Call(NamedTuple):
-    """`arguments` is None if they cannot be read."""
+    """`arguments` is None if they cannot be read from the `written` text."""
 
     name: str
     arguments: dict[str, Any] | None
     id: str = ""
+    written: str = ""
 
 
 def native_calls(message: dict[str, Any]) -> list[Call]:
@@ -25,35 +32,43 @@ def native_calls(message: dict[str, Any]) -> list[Call]:
     for call in listed if isinstance(listed, list) else ():
         outer = call if isinstance(call, dict) else {}
         function = outer["function"] if isinstance(outer.get("function"), dict) else outer
-        calls.append(
-            Call(str(function.get("name") or ""), _object(function.get("arguments")), str(outer.get("id") or ""))
-        )
+        given = function.get("arguments")
+        written = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+        arguments = _object(given, _LENIENT_CHARS // len(message["tool_calls"]))
+        calls.append(Call(str(function.get("name") or ""), arguments, str(outer.get("id") or ""), written))
     return calls
 
 
+def hosted_calls(message: dict[str, Any]) -> list[str]:
+    """The names of the tools that the Responses API ran on its own side."""
+    output = message.get("output")
+    kinds = [str(item.get("type")) for item in output if isinstance(item, dict)] if isinstance(output, list) else []
+    return [kind.removesuffix("_call") for kind in kinds if kind.endswith("_call") and kind != "function_call"]
+
+
 def tagged_calls(reply: str) -> list[Call]:
-    """The calls outside the reply's reasoning."""
+    """The calls outside the reply's reasoning, empty ones too."""
     if "<tool_call>" not in reply:
         return []
-    blocks = (rest.partition("</tool_call>")[0] for rest in strip_reasoning(reply).split("<tool_call>")[1:])
-    return [_call(block) for block in blocks if block.strip()]
+    blocks = [(found[1] or found[2]).strip() for found in _BLOCK.finditer(strip_reasoning(reply))]
+    return [_call(block, _LENIENT_CHARS // len(blocks)) for block in blocks]
 
 
-def _call(block: str) -> Call:
-    call, code = _object(block), ""
+def _call(block: str, lenient_chars: int) -> Call:
+    call, code = _object(block.removesuffix("```"), lenient_chars), ""
     if call is None and "<code>" in block:  # DeepResearch puts a program after the JSON
         text, _, code = block.partition("<code>")
-        call = _object(text) if text.strip() else None
-    if call is None:
-        named = re.search(r"""name["']?\s{0,9}:\s{0,9}["']([\w.-]{1,99})""", block)
-        return Call(named[1] if named else "", None)
-    arguments = _object(call.get("arguments"))
+        call = _object(text, lenient_chars)
+    if not call or not isinstance(call.get("name"), str):
+        named = _NAME.search(block)
+        return Call(named[1] if named else "", None, written=block)
+    arguments = _object(call.get("arguments"), lenient_chars)
     if code and arguments is not None:
         arguments["code"] = code.partition("</code>")[0].strip()
-    return Call(str(call.get("name") or ""), arguments)
+    return Call(call["name"], arguments, written=block)
 
 
-def _object(value: object) -> dict[str, Any] | None:
+def _object(value: object, lenient_chars: int) -> dict[str, Any] | None:
     if value is None or value == "":
         return {}
     if not isinstance(value, str):
@@ -64,7 +79,7 @@ def _object(value: object) -> dict[str, Any] | None:
         except ValueError:
             import json5
 
-            parsed = json5.loads(value, strict=False) if len(value) <= _LONGEST_LENIENT else None
+            parsed = json5.loads(value, strict=False) if "{" in value and len(value) <= lenient_chars else None
         parsed = json.loads(well_formed(json.dumps(parsed, ensure_ascii=False)))
     except (ValueError, RecursionError):
         return None

@@ -1,72 +1,127 @@
 """The user's own function as a model: messages in, text or a transcript out."""
 
 import asyncio
-import concurrent.futures
+import contextlib
 import copy
 import inspect
 import json
+import sys
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from evalspec.errors import EvalspecError, RolloutError
+from evalspec.errors import EvalspecError, RolloutError, log
+from evalspec.jsonio import digest
 from evalspec.models.transport import Response, Transport
+from evalspec.records import Message
 from evalspec.secrets import redact
 from evalspec.usercode import describe, import_object, source_digest
 
+_SECONDS_TO_CANCEL = 1
 
-class Provider(Transport):
-    repeatable = is_remote = False
 
-    def __init__(self, block: dict[str, Any], key: str, place: str, folder: Path) -> None:
-        super().__init__()
-        self._function = import_object(block["name"].removeprefix("python:"), place, folder)
-        if not callable(self._function) or block["api"] != "chat":
-            raise EvalspecError(f"{place}: {block['name']} must be a function of messages, with api left at chat.")
-        self.takes_files = "files" in inspect.signature(self._function).parameters
-        # Standing in for a URL, it brings the warning about reused answers when the code has changed.
-        self.urls = [f"python:{source_digest(self._function)[:8]}"]
+class _Daemons(ThreadPoolExecutor):
+    """A daemon thread for each call, so that a hung one holds up neither the others nor the exit."""
 
-    async def post(self, url: str, path: str, body: dict[str, Any]) -> Response:
-        messages = copy.deepcopy(body["messages"])
-        arguments = {"files": [Path(file) for file in body.get("files", ())]} if self.takes_files else {}
-        try:
-            result = await self._call(messages, arguments)
-            if inspect.isawaitable(result):
-                result = await result
-            return Response(200, {}, json.dumps(_as_body(result, body["messages"]), default=str).encode())
-        except (Exception, SystemExit) as error:
-            raise RolloutError(redact(describe(error))) from None
-
-    def _call(self, messages: Any, arguments: dict[str, Any]) -> "asyncio.Future[Any]":
-        """In a daemon thread of its own, so that a hung call holds up neither the others nor the exit."""
-        done: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        done: Future[Any] = Future()
         done.set_running_or_notify_cancel()
 
         def call() -> None:
             try:
-                done.set_result(self._function(messages, **arguments))
-            except Exception as error:
-                done.set_exception(RuntimeError(error) if isinstance(error, StopIteration) else error)
-            except SystemExit as error:
-                done.set_exception(RuntimeError(f"it called exit({error.code})"))
+                done.set_result(function(*args, **kwargs))
+            except BaseException as error:
+                done.set_exception(error)
 
         threading.Thread(target=call, daemon=True).start()
-        return asyncio.wrap_future(done)
+        return done
 
 
-def _as_body(result: Any, prompt: list[dict[str, Any]]) -> dict[str, Any]:
+class Provider(Transport):
+    repeatable = is_remote = False
+    # Async functions share one loop, so that they can share clients. It is not the run's, which they could block.
+    _loop: asyncio.AbstractEventLoop | None = None
+
+    def __init__(self, block: dict[str, Any], key: str, place: str, folder: Path) -> None:
+        super().__init__()
+        self._name = block["name"].removeprefix("python:")
+        self._function = import_object(self._name, place, folder)
+        if not callable(self._function) or block["api"] != "chat":
+            raise EvalspecError(f"{place}: {block['name']} must be a function of messages, with api left at chat.")
+        with contextlib.suppress(ValueError):  # compiled functions may have no signature
+            self.takes_files = "files" in inspect.signature(self._function).parameters
+        # Standing in for a URL, it brings the warning about reused answers when the code has changed.
+        sources = map(source_digest, (self._function, sys.modules[self._name.partition(":")[0]]))
+        self.urls = [f"python:{digest(*sources)[:8]}"]
+
+    async def post(self, url: str, path: str, body: dict[str, Any]) -> Response:
+        result = await asyncio.wrap_future(_Daemons().submit(self._call, body))
+        if inspect.isawaitable(result):
+            result = await self._in_own_loop(result)
+        try:
+            return Response(200, {}, json.dumps(_as_body(result, body["messages"])).encode())
+        except Exception as error:
+            raise RolloutError(redact(f"{self._name} returned no usable answer: {error}")) from None
+
+    def _call(self, body: dict[str, Any]) -> Any:
+        arguments = {"files": [Path(file) for file in body.get("files", ())]} if self.takes_files else {}
+        try:
+            return self._function(copy.deepcopy(body["messages"]), **arguments)
+        except BaseException as error:
+            raise RolloutError(redact(describe(error))) from None
+
+    async def _in_own_loop(self, awaitable: Any) -> Any:
+        async def call() -> Any:
+            try:
+                return await awaitable
+            except BaseException as error:  # its exit() or CancelledError is no signal to the run
+                return RolloutError(redact(describe(error)))  # raised, asyncio would log it once nobody waits
+
+        loop = Provider._loop
+        if loop is None:
+            loop = Provider._loop = asyncio.new_event_loop()
+            loop.set_default_executor(_Daemons())
+            _Daemons().submit(loop.run_forever)
+        try:
+            result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), loop))
+        except asyncio.CancelledError:
+            alive = threading.Event()
+            loop.call_soon_threadsafe(alive.set)
+            if not await asyncio.wrap_future(_Daemons().submit(alive.wait, _SECONDS_TO_CANCEL)):
+                log.warning(f"{self._name} blocks its event loop, and so its other calls. Make it a plain def.")
+                Provider._loop = None if Provider._loop is loop else Provider._loop
+            raise
+        if isinstance(result, RolloutError):
+            raise result
+        return result
+
+
+def _as_body(result: Any, prompt: list[Message]) -> dict[str, Any]:
     """The function's result in the shape of a chat reply."""
-    usage = result.get("usage") if isinstance(result, dict) else None
     if isinstance(result, str):
         return {"choices": [{"message": {"content": result}}]}
-    messages = result.get("messages", [result]) if isinstance(result, dict) else result
-    if not isinstance(messages, list) or not all(
-        isinstance(message, dict) and "role" in message for message in messages
-    ):
-        raise TypeError(f"the function returned {type(result).__name__}, not text or a list of chat messages")
-    transcript = messages[len(prompt) :] if messages[: len(prompt)] == prompt else messages
-    replies = [message for message in transcript if message["role"] == "assistant"]
+    plain = json.loads(json.dumps(result, default=_plain))
+    messages = plain.get("messages", [plain]) if isinstance(plain, dict) else plain
+    if not isinstance(messages, list) or not all(map(_is_message, messages)):
+        raise ValueError(f"its {type(result).__name__} is neither text nor chat messages with a role and content")
+    if messages[: len(prompt)] == prompt:
+        messages = messages[len(prompt) :]
+    elif prompt[-1] in messages:  # it has put messages of its own first
+        messages = messages[messages.index(prompt[-1]) + 1 :]
+    replies = [message for message in messages if message["role"] == "assistant"]
     if not replies:
-        raise ValueError("the function's transcript has no assistant message")
-    return {"choices": [{"message": replies[-1]}], "transcript": transcript, "usage": usage}
+        raise ValueError("its transcript has no assistant message after the question")
+    usage = plain.get("usage") if isinstance(plain, dict) else None
+    return {"choices": [{"message": replies[-1]}], "transcript": messages, "usage": usage}
+
+
+def _plain(value: Any) -> Any:
+    """The SDKs' messages are pydantic models."""
+    return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else str(value)
+
+
+def _is_message(value: Any) -> bool:
+    has_role = isinstance(value, dict) and isinstance(value.get("role"), str)
+    return has_role and isinstance(value.get("content"), str | list | None)
