@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from evalspec.errors import EvalspecError
+
+Result = TypeVar("Result")
 
 
 class Halted(BaseException):
@@ -45,3 +48,17 @@ class Halt:
             async with asyncio.timeout(seconds):
                 await self.event.wait()
         self.check()
+
+    async def unless_halted(self, work: Awaitable[Result]) -> Result:
+        """For work that nobody pays for or keeps: it is cancelled as soon as the run is halted."""
+        task = asyncio.ensure_future(work)
+        both: list[asyncio.Future[Any]] = [task, asyncio.ensure_future(self.event.wait())]
+        try:
+            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in both:
+                each.cancel()
+            await asyncio.wait(both)
+        if task.cancelled():
+            raise Halted
+        return task.result()

@@ -48,7 +48,7 @@ def _write_chat(messages: list[Message], settings: Body, tools: list[Body]) -> B
 
 def _read_chat(body: Body) -> Said:
     choice = body["choices"][0]
-    if choice.get("error") or not (choice.get("message") or choice.get("finish_reason")) or "text" in choice:
+    if choice.get("error") or not (choice.get("message") or (choice.get("finish_reason") and "text" not in choice)):
         raise ValueError("the choice holds no message")
     message = {"role": "assistant", "content": None, **(choice.get("message") or {})}
     if not isinstance(message["content"], str | list | None):
@@ -66,7 +66,9 @@ def _write_completion(messages: list[Message], settings: Body, tools: list[Body]
 
 def _read_completion(body: Body) -> Said:
     choice = body["choices"][0]
-    message = {"role": "assistant", "content": "" + choice["text"]}
+    if choice.get("error") or not isinstance(choice["text"], str | None):
+        raise ValueError("the choice holds no text")
+    message = {"role": "assistant", "content": choice["text"]}
     return Said(message, _ending(choice.get("finish_reason"), message))
 
 

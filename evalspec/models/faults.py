@@ -4,22 +4,23 @@ import contextlib
 import re
 import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any
 
 from evalspec.errors import RolloutError
+from evalspec.secrets import redact
 
 # A longer wait than this is a quota that resets another day, not a rate limit.
 _LONGEST_WAIT = 900
 
 _OVERFLOW = re.compile(
     r"context.length|context.size|context.window|maximum allowed length|maximum number of tokens allowed"
-    r"|prompt is too long|maximum model length"
+    r"|prompt is too long|maximum model length|must have less than \d+ tokens|range of input length"
 )
-_SPENT = re.compile(
-    r"insufficient.quota|credit balance|insufficient balance|usage limits?\b|spend(ing)? limit|perday|arrearage"
-)
+_SPENT = re.compile(r"insufficient.quota|credit balance|insufficient balance|perday|arrearage")
+# A passing rate limit is worded like this too, but then it comes with a time to wait.
+_CAPPED = re.compile(r"usage limits?\b|spend(ing)? limit")
 _BAD_KEY = re.compile(
     r"api.?key|unauthori[sz]ed|authenticat|permission.denied|access to (the )?model|unsupported.country"
 )
@@ -41,6 +42,9 @@ class Kind(Enum):
     SPENT = auto()
 
 
+RETRIED = (Kind.PASSING, Kind.OVERLOAD, Kind.TIMEOUT, Kind.UNREACHABLE)
+
+
 class Fault(Exception):
     """One failed try. `wait` is how long the server asked us to wait."""
 
@@ -58,17 +62,22 @@ def fault_of(status: int, headers: Mapping[str, str], body: Any) -> Fault:
     body = body[0] if isinstance(body, list) and body else body
     error = (body.get("error") or body) if isinstance(body, dict) else body
     said = (error.get("message") or error.get("detail") or error) if isinstance(error, dict) else error
-    message = f"HTTP {status}: {' '.join(str(said)[:2000].split())[:500].rstrip('.') or 'no reason given'}"
+    text = " ".join(redact(str(said)[:5000]).split())[:500].rstrip(".")  # masked first, or half a key could remain
+    if isinstance(error, dict) and isinstance(param := error.get("param"), str) and param not in text:
+        text += f" ('{param[:100]}')"
+    if 300 <= status < 400:
+        text = f"redirected to {headers.get('location', 'no address')[:200]}"
+    message = f"HTTP {status}: {text or 'no reason given'}"
     whole = str(body)[:5000].lower()
-    if status == 200:  # an error inside a 200 may carry the status that it should have had
-        code = error.get("code") if isinstance(error, dict) else None
-        status = code if code in (401, 402, 429) else 500
     wait = _wait(headers, whole)
-    if status < 500 and ((_SPENT.search(whole) and "perminute" not in whole) or (status == 402 and not wait)):
+    spent = (_SPENT.search(whole) or (_CAPPED.search(whole) and not wait)) and "perminute" not in whole
+    if status == 200 and isinstance(error, dict) and error.get("code") in (401, 402, 429):
+        status = error["code"]  # the status that it should have had
+    if (spent and status < 500) or (status == 402 and not wait):
         kind = Kind.SPENT
     elif status in (402, 429, 503, 529):
         kind = Kind.SPENT if wait > _LONGEST_WAIT and status < 500 else Kind.OVERLOAD
-    elif status in (408, 409) or status >= 500:
+    elif status in (408, 409) or not 300 <= status < 500:
         kind = Kind.PASSING
     elif _OVERFLOW.search(whole):
         kind = Kind.OVERFLOW
@@ -85,6 +94,7 @@ def _wait(headers: Mapping[str, str], body: str) -> float:
     for text, unit in ((headers.get("retry-after-ms"), 0.001), (after, 1), (delay and delay[1], 1)):
         if text and re.fullmatch(r"\d+(\.\d*)?", text.strip()):
             return float(text) * unit
-    with contextlib.suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(after).timestamp() - time.time())
+    with contextlib.suppress(ValueError, OverflowError):
+        if date := parsedate_tz(after):  # it takes a date with no zone as UTC, as HTTP does
+            return max(0.0, mktime_tz(date) - time.time())
     return 0

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,18 +11,20 @@ from typing import Any, NamedTuple
 from evalspec import jsonio
 from evalspec.errors import EvalspecError, RolloutError, log
 from evalspec.halt import Halt, Halted
-from evalspec.models.apis import APIS, Body
-from evalspec.models.faults import ContextOverflow, Fault, Kind, fault_of
+from evalspec.models.apis import APIS, Body, Said
+from evalspec.models.faults import RETRIED, ContextOverflow, Fault, Kind, fault_of
 from evalspec.models.pool import Pool, Server
 from evalspec.models.sampling import Sampling
 from evalspec.models.transport import Response, Transport
 from evalspec.models.watch import Watch
-from evalspec.records import Message, Origin, Usage, estimate_tokens, text_of
+from evalspec.records import Message, Origin, Usage, estimate_tokens, reasoning_field, text_of
 from evalspec.secrets import redact
 
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 20.0
-_RETRIED = (Kind.PASSING, Kind.OVERLOAD, Kind.TIMEOUT, Kind.UNREACHABLE)
+_TRIES_BEFORE_MOVING = 3
+# A shorter key may be a placeholder such as "anything", and masking that word would change an answer.
+_SHORTEST_KEY_IN_REPLY = 16
 
 
 class Reply(NamedTuple):
@@ -52,13 +55,14 @@ class Model:
         self.key, self.block, self.transport, self.sampling = key, block, transport, sampling
         self.concurrency = min(policy.concurrency, transport.slots or policy.concurrency)
         self.pool = Pool(transport.urls, self.concurrency)
-        self.watch = Watch(key, block, self.pool, sampling, policy.outage, halt)
+        self.watch = Watch(key, block, self.pool, sampling, policy.outage, halt, self.ping)
         self.on_usage: Callable[[Usage], None] = lambda usage: None
         self._policy, self._halt = policy, halt
         self._api = APIS[block["api"]]
         self._spacing = 60 / block["rpm"] if "rpm" in block else 0
         self._next_start = 0.0
         self._jitter = random.Random()
+        self._starting = asyncio.Lock()
 
     @property
     def identity(self) -> list[str | None]:
@@ -70,101 +74,108 @@ class Model:
     ) -> Reply:
         """The next turn, or RolloutError if there is none. Calls with one `question` go to one server."""
         self.watch.asked(question)
-        tries = 0
+        tries, retries, settings = 0, self._policy.retries, self.sampling.accepted
         avoid: Server | None = None
         while True:
-            sent = self.sampling.sent
-            body = self._api.write(messages, {"model": self.block["name"], **sent, **(extra or {})}, tools or [])
-            server, outcome = await self._queue(body, question, avoid)
+            values = {"model": self.block["name"], **settings.values, **(extra or {})}
+            body = self._api.write(messages, values, tools or [])
+            self._halt.check()
+            await self.pool.gate.enter()
+            try:
+                server = self.pool.server_for(question, avoid)
+                is_probe = server.down and self.pool.is_up
+                outcome = await self._try(server, body, settings.adjusted)
+            finally:
+                self.pool.gate.leave()
             if not isinstance(outcome, Fault):
+                if settings.adjusted:
+                    self.sampling.accepted = settings
                 self.watch.replied()
                 self.on_usage(outcome.usage)
                 return outcome
-            if outcome.kind is Kind.REFUSED and self.sampling.adjust(str(outcome), sent):
+            if outcome.kind is Kind.REFUSED and (other := self.sampling.without_default(str(outcome), settings)):
+                settings = other
                 continue
-            # A server that cannot be reached is not this sample's failure, so it uses up no try.
-            tries += outcome.kind is not Kind.UNREACHABLE
-            last = outcome.kind not in _RETRIED or tries > self._policy.retries
-            self.watch.failed(outcome, server, question, last=last)
-            if last:
+            is_lost = await self.watch.failed(outcome, server, question, last=tries >= retries)
+            # A lost server is not this sample's failure, so it uses up no try.
+            tries += not (is_lost or is_probe)
+            if outcome.kind not in RETRIED or tries > retries:
                 message = redact(f"{outcome} (tried {tries} times)" if tries > 1 else str(outcome))
                 raise (ContextOverflow if outcome.kind is Kind.OVERFLOW else RolloutError)(message)
-            avoid = server if tries > 2 else None
-            if not server.down or all(other.down for other in self.pool.servers):
-                await self._back_off(outcome, tries or min(server.refused_connections, 3))
+            avoid = server if is_lost or tries >= min(_TRIES_BEFORE_MOVING, max(retries, 1)) else None
+            if not (server.down and self.pool.is_up):
+                await self._back_off(outcome, tries + is_lost * min(server.refused_connections or 3, 3))
 
-    async def ping(self, server: Server) -> str | None:
-        """Send one tiny request. Raises EvalspecError for what would stop a run, and returns any other fault."""
+    async def ping(self, server: Server) -> Fault | None:
+        """Send one tiny request, which tells a fault of the server or its key from that of a sample."""
         body = self._api.write([{"role": "user", "content": "Reply with OK."}], {"model": self.block["name"]}, [])
-        await self.transport.start()
-        outcome = await self._send(server, body)
-        if not isinstance(outcome, Fault):
-            return None
-        if problem := self.watch.diagnosis(outcome, server):
-            raise EvalspecError(problem)
-        return redact(str(outcome))
+        outcome = await self._halt.unless_halted(self._try(server, body, ()))
+        return outcome if isinstance(outcome, Fault) else None
 
-    async def _queue(self, body: Body, question: str, avoid: Server | None) -> tuple[Server, Reply | Fault]:
-        self._halt.check()
-        await self.pool.gate.enter()
+    async def start(self) -> None:
+        """Raises Halted if it cannot be started, or if the run is halted first: a download can take minutes."""
+        async with self._starting:
+            self._halt.check()
+            if not self.transport.started:
+                try:
+                    await self._halt.unless_halted(self.transport.start())
+                except EvalspecError as error:
+                    self._halt.fail(error)
+                    raise Halted from None
+
+    async def _try(self, server: Server, body: Body, adjusted: tuple[str, ...]) -> Reply | Fault:
+        if not self.transport.started:
+            await self.start()
+        await server.gate.enter()
         try:
-            server = self.pool.server_for(question, avoid)
-            await server.gate.enter()
-            try:
-                if not self.transport.started:
-                    await self._start()
-                if self._spacing:
-                    start = max(self._next_start, time.monotonic())
-                    self._next_start = start + self._spacing
-                    await self._halt.sleep(start - time.monotonic())
-                self._halt.check()
-                outcome = await self._send(server, body)
-                if not isinstance(outcome, Fault):
-                    server.replied()
-                elif outcome.kind in _RETRIED:
-                    server.failed(outcome)
-                return server, outcome
-            finally:
-                server.gate.leave()
+            if self._spacing:
+                start = max(self._next_start, time.monotonic())
+                self._next_start = start + self._spacing
+                await self._halt.sleep(start - time.monotonic())
+            self._halt.check()
+            number = server.sent = server.sent + 1
+            outcome = await self._send(server, body, adjusted)
+            if not isinstance(outcome, Fault):
+                server.replied()
+            elif outcome.kind in RETRIED:
+                server.failed(outcome, number)
+            return outcome
         finally:
-            self.pool.gate.leave()
+            server.gate.leave()
 
-    async def _start(self) -> None:
-        self._halt.check()
-        try:
-            await self.transport.start()
-        except EvalspecError as error:
-            self._halt.fail(error)
-            raise Halted from None
-
-    async def _send(self, server: Server, body: Body) -> Reply | Fault:
+    async def _send(self, server: Server, request: Body, adjusted: tuple[str, ...]) -> Reply | Fault:
         started = time.monotonic()
         try:
             async with asyncio.timeout(self._policy.timeout):
-                response = await self.transport.post(server.url, self._api.path, body)
-            return self._read(response, server, body, time.monotonic() - started)
+                response = await self.transport.post(server.url, self._api.path, request)
+            body, (message, ending) = self._read(response)
         except TimeoutError:
-            message = f"no reply within the timeout of {self._policy.timeout:g} s"
+            problem = f"no reply within the timeout of {self._policy.timeout:g} s"
             if not self.transport.repeatable:
-                raise RolloutError(message) from None
-            return Fault(Kind.TIMEOUT, message)
+                raise RolloutError(problem) from None
+            return Fault(Kind.TIMEOUT, problem)
         except Fault as fault:
             return fault
+        origin = Origin(server.shown, str(body.get("model") or ""), adjusted)
+        transcript = None if self.transport.repeatable else body.get("transcript")
+        usage = _usage(body.get("usage"), request, message)
+        return Reply(message, ending, usage, origin, time.monotonic() - started, transcript)
 
-    def _read(self, response: Response, server: Server, request: Body, seconds: float) -> Reply:
+    def _read(self, response: Response) -> tuple[Body, Said]:
+        status, headers, data = response
+        for secret in self.transport.secrets:
+            if status != 200 or len(secret) >= _SHORTEST_KEY_IN_REPLY:
+                data = data.replace(secret, b"***")
         try:
-            body = jsonio.loads(response.body)
+            body = jsonio.loads(data)
         except ValueError:
-            body = response.body[:2000].decode(errors="replace")
-        if response.status != 200 or not isinstance(body, dict) or body.get("error") or body.get("object") == "error":
-            raise fault_of(response.status, response.headers, body)
+            body = data[:5000].decode(errors="replace")
+        if status != 200 or not isinstance(body, dict) or body.get("error") or body.get("object") == "error":
+            raise fault_of(status, headers, body)
         try:
-            message, ending = self._api.read(body)
+            return body, self._api.read(body)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Fault(Kind.PASSING, f"HTTP 200, but no usable reply ({error!r}): {str(body)[:200]}", 200) from None
-        origin = Origin(server.shown, str(body.get("model") or ""), self.sampling.adjusted)
-        transcript = None if self.transport.repeatable else body.get("transcript")
-        return Reply(message, ending, _usage(body.get("usage"), request, message), origin, seconds, transcript)
 
     async def _back_off(self, fault: Fault, tries: int) -> None:
         if fault.wait > 30:
@@ -180,6 +191,8 @@ def _usage(reported: Any, request: Body, message: Message) -> Usage:
         total = reported.get("total_tokens")
         if isinstance(read, int) and isinstance(total, int):
             written = max(total - read, written if isinstance(written, int) else 0)  # Gemini's thinking is only there
-        if isinstance(read, int) and isinstance(written, int):
+        if isinstance(read, int) and isinstance(written, int) and read + written > 0:  # some send 0 for unknown
             return Usage(1, read, written)
-    return Usage(1, unmetered=1, estimated=estimate_tokens(str(request)) + estimate_tokens(text_of(message)))
+    # An image costs far fewer tokens than its base64 would.
+    asked = re.sub(r";base64,[^'\"]*", "", str(request))
+    return Usage(1, unmetered=1, estimated=estimate_tokens(asked + text_of(message) + reasoning_field(message)))

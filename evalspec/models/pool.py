@@ -51,40 +51,57 @@ class Gate:
 
 
 class Server:
+    """`sent` numbers its requests, since refusals come back sooner than replies and so out of order."""
+
     def __init__(self, url: str, ceiling: int, *, pooled: bool) -> None:
         self.url, self.shown = url, redact(url)
         self.gate = Gate(ceiling)
-        self.questions = 0
+        self.questions = self.sent = self.refused_connections = 0
         self.down = False
         self.next_probe = 0.0
-        self.refused_connections = 0
         self._ceiling, self._pooled = ceiling, pooled
-        self._replies = self._failures = 0
+        self._refused: deque[int] = deque(maxlen=64)
+        self._replies = self._failures = self._sent_at_reply = 0
 
     def replied(self) -> None:
         if self.down:
             log.info(f"{self.shown} is back.")
-        self.down, self._failures, self.refused_connections = False, 0, 0
+        self.down, self._failures, self.refused_connections, self._sent_at_reply = False, 0, 0, self.sent
         self._replies += 1
         gate = self.gate
         if gate.limit < self._ceiling:
-            step = 1 if self._replies > _REPLIES_TO_RECOVER else 1 / min(_REPLIES_PER_PROBE, 2 * gate.limit)
+            step = 1 if self._replies > _REPLIES_TO_RECOVER else 1 / self._probe_interval
             gate.limit = min(self._ceiling, gate.limit + step)
 
-    def failed(self, fault: Fault) -> None:
+    def failed(self, fault: Fault, number: int) -> None:
         if fault.kind is Kind.OVERLOAD:
-            # It takes no more than the others that it has now.
-            self.gate.limit = max(1, min(int(self.gate.limit), self.gate.busy - 1))
-            self._replies = 0
+            self._slow_down(number)
             if self.gate.busy > 1:
                 return
         self.refused_connections = self.refused_connections + 1 if fault.kind is Kind.UNREACHABLE else 0
         self._failures += 1
-        if self._pooled and (fault.kind in (Kind.UNREACHABLE, Kind.TIMEOUT) or self._failures >= _FAILURES_TO_LEAVE):
+        hung = fault.kind is Kind.TIMEOUT and number > self._sent_at_reply
+        # Failures come back first, so a few say nothing of the requests that it is still working on.
+        broken = self._failures >= _FAILURES_TO_LEAVE + self.gate.busy - 1
+        if self._pooled and (fault.kind is Kind.UNREACHABLE or hung or broken):
             if not self.down:
                 log.warning(f"{self.shown} is failing ({redact(str(fault))}). Its work moves to the other servers.")
             self.down = True
             self.next_probe = time.monotonic() + min(_LONGEST_REST, 0.25 * self._failures)
+
+    def _slow_down(self, number: int) -> None:
+        """Scattered refusals leave the limit alone: they come at any load, and would wear it down to one."""
+        gate = self.gate
+        is_full = sum(abs(number - other) <= 2 for other in self._refused) >= 2
+        probe_failed = gate.busy + 1 > gate.limit and self._replies >= 0.8 * self._probe_interval
+        if is_full or probe_failed:
+            gate.limit = max(1, min(int(gate.limit), gate.busy - 1))  # it takes no more than the others it has now
+        self._refused.append(number)
+        self._replies = 0
+
+    @property
+    def _probe_interval(self) -> float:
+        return min(_REPLIES_PER_PROBE, 2 * self.gate.limit)
 
 
 class Pool:
@@ -94,6 +111,10 @@ class Pool:
         self.servers = [Server(url, ceiling, pooled=len(urls) > 1) for url in urls]
         self.gate = Gate(ceiling)
         self._homes: dict[str, Server] = {}
+
+    @property
+    def is_up(self) -> bool:
+        return not all(server.down for server in self.servers)
 
     def server_for(self, question: str, avoid: Server | None) -> Server:
         if len(self.servers) == 1:

@@ -1,6 +1,5 @@
 """What a provider is: a way to deliver a request's body and bring back the response."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, NamedTuple
@@ -28,14 +27,12 @@ class Transport:
     def __init__(self) -> None:
         self.urls = [""]
         self.started = False
-        self._starting = asyncio.Lock()
+        self.secrets: list[bytes] = []  # masked if a server echoes them
         self._resources = AsyncExitStack()
 
     async def start(self) -> None:
-        async with self._starting:
-            if not self.started:
-                await self._open(self._resources)
-                self.started = True
+        await self._open(self._resources)
+        self.started = True
 
     async def close(self) -> None:
         await self._resources.aclose()

@@ -1,11 +1,12 @@
 """Runs a plan from its folder's lock to its summary."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from evalspec.compare.race import Race
 from evalspec.errors import EvalspecError, log
+from evalspec.halt import Halted
 from evalspec.records import Grade, Question
 from evalspec.report.summary import Summary, summarize
 from evalspec.runner.meter import Meter
@@ -82,18 +83,20 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
             if plan.solver and answered < before["counts"]["planned"] and not halt.status:
                 await plan.solver.open(resources)
                 if plan.judge:
-                    await check_judge_exists(plan.judge, halt)
-            with progress.shown():
+                    with suppress(Halted):
+                        await check_judge_exists(plan.judge)
+            async with progress.shown():
                 metrics = await _evaluate(plan, recorder)
     except asyncio.CancelledError:
         halt.stop("interrupted", "")
         raise
     finally:
         summary = _conclude(plan, run, recorder, race, metrics)
-    for model in plan.models.values():
-        model.watch.check_refusals(at_least=2)
     if halt.error:
         raise halt.error
+    for model in plan.models.values():
+        if not halt.status and (problem := model.watch.refusal_of_all(at_end=True)):
+            raise EvalspecError(problem)
     if halt.reason and summary["status"] != "complete":
         log.warning(halt.reason)
     return summary

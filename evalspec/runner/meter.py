@@ -28,9 +28,8 @@ class Meter:
             self.usd[role] += usage.usd(price)
         for unit, most in self._budget.items():
             if (spent := sum(getattr(self, unit).values())) >= most:
-                self._halt.stop(
-                    "incomplete", f"The budget is spent: {spent:,.6g} of {most:,} {unit}. Raise budget.{unit}."
-                )
+                amounts = f"{spent:,} of {most:,} tokens" if unit == "tokens" else f"${spent:,.4f} of ${most:,.4f}"
+                self._halt.stop("incomplete", f"The budget is spent: {amounts}. Raise budget.{unit} to continue.")
 
     def __str__(self) -> str:
         return ", ".join(

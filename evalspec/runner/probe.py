@@ -7,30 +7,36 @@ from collections.abc import AsyncGenerator
 from evalspec.agent.direct import new_answer
 from evalspec.errors import EvalspecError, RolloutError, log
 from evalspec.evals.judge import Judge
-from evalspec.halt import Halt, Halted
+from evalspec.halt import Halted
+from evalspec.models.faults import Kind
 from evalspec.models.model import Model
 from evalspec.records import Sample
 from evalspec.rules.fuzzy import fuzzy
 from evalspec.rules.text import normalize
 from evalspec.runner.plan import Plan
+from evalspec.secrets import redact
 
 _TRIAL_QUESTIONS = 4
 _PING_SECONDS = 20
 
 
-async def check_judge_exists(judge: Model, halt: Halt) -> None:
+async def check_judge_exists(judge: Model) -> None:
     """Raises EvalspecError if no server of the judge is usable. A passing fault is left to the run's retries."""
+    await judge.start()
+    if not judge.transport.is_remote:
+        return
     problems = []
     for server in judge.pool.servers:
-        try:
-            await judge.transport.start()
-            if judge.transport.is_remote and not halt.status:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_PING_SECONDS):
-                        await judge.ping(server)
+        fault = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PING_SECONDS):
+                fault = await judge.ping(server)
+        if not fault or not (problem := judge.watch.diagnosis(fault, server)):
+            judge.watch.reached = True
             return
-        except EvalspecError as error:
-            problems += error.problems
+        problems.append(problem)
+        if fault.kind is not Kind.UNREACHABLE:  # the pool does without a dead server, but not a wrong one
+            break
     raise EvalspecError(*problems)
 
 
@@ -38,28 +44,29 @@ async def check_live(plan: Plan) -> AsyncGenerator[str, None]:
     """One request to each endpoint, then a short trial of the judge. Yields what went well."""
     problems = []
     async with contextlib.AsyncExitStack() as resources:
-        for model in plan.models.values():
-            resources.push_async_callback(model.transport.close)
-            for server in model.pool.servers:
-                name = f'{model.key} "{model.block["name"]}" at {server.shown}'
-                try:
-                    if fault := await model.ping(server):
-                        raise RolloutError(fault)
-                    yield f"{name} answers."
-                except RolloutError as error:
-                    problems.append(f"{name}: {error}. Check the server and these settings.")
-                except EvalspecError as error:
-                    problems += error.problems
-        if problems:
-            raise EvalspecError(*problems)
-        if plan.solver and "agent" in plan.settings:
-            await plan.solver.open(resources)
-            yield "The agent's tools open."
-        if isinstance(plan.eval, Judge) and plan.eval.needs_ideal:
-            try:
+        try:
+            for model in plan.models.values():
+                resources.push_async_callback(model.transport.close)
+                for server in model.pool.servers:
+                    name = f'{model.key} "{model.block["name"]}" at {server.shown}'
+                    try:
+                        if not (fault := await model.ping(server)):
+                            yield f"{name} answers."
+                        elif problem := model.watch.diagnosis(fault, server):
+                            problems.append(problem)
+                        else:
+                            raise RolloutError(fault)
+                    except RolloutError as error:
+                        problems.append(redact(f"{name}: {error}. Check the server and these settings."))
+            if problems:
+                raise EvalspecError(*problems)
+            if plan.solver and "agent" in plan.settings:
+                await plan.solver.open(resources)
+                yield "The agent's tools open."
+            if isinstance(plan.eval, Judge) and plan.eval.needs_ideal:
                 yield await _try_judge(plan.eval, plan.samples)
-            except Halted:
-                raise plan.halt.error or EvalspecError(plan.halt.reason) from None
+        except Halted:
+            raise EvalspecError(*problems, plan.halt.reason) from None
 
 
 async def _try_judge(judge: Judge, samples: list[Sample]) -> str:

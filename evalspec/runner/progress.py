@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 
 from evalspec.errors import log
 from evalspec.records import Grade, Question
@@ -35,13 +35,14 @@ class Progress:
         ]
         return " | ".join(part for part in parts if part)
 
-    @contextlib.contextmanager
-    def shown(self) -> Iterator[None]:
+    @contextlib.asynccontextmanager
+    async def shown(self) -> AsyncIterator[None]:
         task = asyncio.create_task(self._bar() if sys.stderr.isatty() else self._lines())
         try:
             yield
         finally:
             task.cancel()
+            await asyncio.wait([task])  # the bar is gone before anything else is printed
 
     async def _lines(self) -> None:
         while True:
@@ -59,6 +60,7 @@ class Progress:
         )
         await asyncio.sleep(_BAR_SECONDS)
         with progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+            bar.console.show_cursor()  # a second Ctrl-C leaves at once, with no chance to bring it back
             task = bar.add_task("", total=self._planned, completed=self._done)
             while True:
                 bar.update(task, completed=self._done, description=str(self), refresh=True)

@@ -1,6 +1,5 @@
 """Any OpenAI-compatible server, through aiohttp, which costs a fraction of the SDK's CPU."""
 
-import urllib.request
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ from yarl import URL
 from evalspec.errors import EvalspecError
 from evalspec.models.faults import Fault, Kind
 from evalspec.models.providers import urls_of
+from evalspec.models.providers.access import check_url, key_in, proxy_for, secrets_of
 from evalspec.models.transport import CONNECT_SECONDS, Response, Transport, read_limited
-from evalspec.secrets import read_key, redact
 
 _encode = msgspec.json.Encoder().encode
 
@@ -21,7 +20,8 @@ _encode = msgspec.json.Encoder().encode
 class Http(Transport):
     def __init__(self, key: str | None = None, *, use_proxy: bool = True) -> None:
         super().__init__()
-        self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        # Not among the session's headers, which aiohttp also sends to a proxy, in the clear.
+        self._authorization = {"Authorization": f"Bearer {key}"} if key else None
         self._use_proxy = use_proxy
         self._routes: dict[str, tuple[URL, str | None]] = {}
 
@@ -32,14 +32,16 @@ class Http(Transport):
                 connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                headers=self._headers,
+                headers={"Content-Type": "application/json"},
             )
         )
 
     async def post(self, url: str, path: str, body: dict[str, Any]) -> Response:
         target, proxy = self._routes.get(url) or self._route(url, path)
         try:
-            async with self._session.post(target, data=_encode(body), proxy=proxy, allow_redirects=False) as response:
+            async with self._session.post(
+                target, data=_encode(body), headers=self._authorization, proxy=proxy, allow_redirects=False
+            ) as response:
                 content = response.content
                 data = content.read_nowait() if content.is_eof() else await read_limited(content.iter_any())
                 return Response(response.status, response.headers, data)
@@ -51,31 +53,19 @@ class Http(Transport):
     def _route(self, url: str, path: str) -> tuple[URL, str | None]:
         """Worked out once, since aiohttp's trust_env reads the environment in a thread for every request."""
         base = URL(url)
-        proxies = urllib.request.getproxies() if self._use_proxy else {}
-        proxy = proxies.get(base.scheme) or proxies.get("all")
-        if proxy and urllib.request.proxy_bypass(f"{base.host}:{base.port}"):
-            proxy = None
         target = base.with_path(base.path.rstrip("/") + path, keep_query=True)
-        self._routes[url] = target, proxy if not proxy or "://" in proxy else f"http://{proxy}"
+        self._routes[url] = target, proxy_for(url) if self._use_proxy else None
         return self._routes[url]
 
 
 class Provider(Http):
     def __init__(self, block: dict[str, Any], key: str, place: str, folder: Path) -> None:
         variable = block.get("api_key_env")
-        other = f" Or name another model with {key}=NAME." if key != "model" else ""
-        try:
-            super().__init__(read_key(variable, f'{place}: {key} "{block["name"]}"') if variable else None)
-        except EvalspecError as error:
-            raise EvalspecError(f"{error}{other and '.' + other}") from None
+        api_key = key_in(variable, block, key, place) if variable else None
+        super().__init__(api_key)
         self.urls = urls_of(block)
         if not self.urls:
             raise EvalspecError(f"{place}: the compatible provider needs a server. Set {key}.base_url.")
         for url in self.urls:
-            try:
-                if URL(url).user and variable:
-                    raise ValueError("it holds a password, and a key is set too")
-            except ValueError as error:
-                raise EvalspecError(
-                    f"{place}: {redact(url)} cannot be used ({error}). Correct {key}.base_url."
-                ) from None
+            check_url(url, api_key, f"{key}.base_url", place)
+        self.secrets = secrets_of(self.urls, api_key)

@@ -1,6 +1,8 @@
 """A model that llama.cpp serves on loopback for the length of the run."""
 
 import asyncio
+import threading
+from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
@@ -22,8 +24,21 @@ class Provider(Http):
 
     async def _open(self, resources: AsyncExitStack) -> None:
         server = local.serve(self._name)
-        self._url = await asyncio.to_thread(server.__enter__)
-        resources.push(server)
+        started: Future[str] = Future()
+        started.set_running_or_notify_cancel()
+
+        def start() -> None:
+            try:
+                started.set_result(server.__enter__())
+            except Exception as error:
+                started.set_exception(error)
+
+        # A daemon, so that Ctrl-C need not wait for a download. A server that starts after all is then stopped.
+        threading.Thread(target=start, daemon=True).start()
+        resources.callback(
+            started.add_done_callback, lambda _: started.exception() or server.__exit__(None, None, None)
+        )
+        self._url = await asyncio.wrap_future(started)
         await super()._open(resources)
 
     async def post(self, url: str, path: str, body: dict[str, Any]) -> Response:

@@ -4,14 +4,14 @@ import os
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 
-from evalspec.errors import EvalspecError
 from evalspec.models.faults import Fault, Kind
 from evalspec.models.providers import urls_of
+from evalspec.models.providers.access import check_url, key_in, proxy_for, secrets_of
 from evalspec.models.transport import CONNECT_SECONDS, Response, Transport, read_limited
-from evalspec.secrets import read_key
 
 
 class Provider(Transport):
@@ -20,11 +20,10 @@ class Provider(Transport):
         self._is_openai = "base_url" not in block
         self.urls = urls_of(block) or [(os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1").rstrip("/")]
         variable = block.get("api_key_env") or ("OPENAI_API_KEY" if self._is_openai else None)
-        try:
-            # Given no key, the SDK would send OPENAI_API_KEY to any host.
-            self._key = read_key(variable, f'{place}: {key} "{block["name"]}"') if variable else "none"
-        except EvalspecError as error:
-            raise EvalspecError(f"{error}. For another provider or your own server, set {key}.base_url=URL.") from None
+        self._key = key_in(variable, block, key, place) if variable else None
+        for url in self.urls:
+            check_url(url, self._key, "OPENAI_BASE_URL" if self._is_openai else f"{key}.base_url", place)
+        self.secrets = secrets_of(self.urls, self._key)
 
     async def _open(self, resources: AsyncExitStack) -> None:
         import httpx2
@@ -32,8 +31,17 @@ class Provider(Transport):
 
         self._clients = {}
         for url in self.urls:
-            timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
-            client = openai.AsyncOpenAI(api_key=self._key, base_url=url, max_retries=0, timeout=timeout)
+            base, _, query = url.partition("?")  # the SDK would append the path to the query
+            # Given a transport, httpx leaves the proxy variables alone, so both providers read them alike.
+            route = httpx2.AsyncHTTPTransport(proxy=proxy_for(url), limits=httpx2.Limits(keepalive_expiry=4))
+            client = openai.AsyncOpenAI(
+                api_key=self._key or "none",  # given no key, the SDK would send OPENAI_API_KEY to any host
+                base_url=base,
+                default_query=dict(parse_qsl(query)),
+                max_retries=0,
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+                http_client=httpx2.AsyncClient(transport=route),
+            )
             if not self._is_openai:  # the environment's organisation, project and headers are for OpenAI alone
                 client.organization = client.project = None
                 client._custom_headers = {}
