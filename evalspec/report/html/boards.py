@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from evalspec.compare.difference import SIGNIFICANT, against_best, compare
-from evalspec.compare.pairing import pair
+from evalspec.compare.pairing import caveats, pair
 from evalspec.errors import EvalspecError
 from evalspec.records import Question
 from evalspec.report.html.names import distinctions, shareable
@@ -137,12 +137,13 @@ def _rank(entries: list[Entry]) -> None:
         entry.rank = 1 + sum(other.accuracy > entry.accuracy for other in entries)
         if p_value is None:
             continue
-        test = compare(entries[0].run, entry.run)
+        best = entries[0].run
+        test = compare(best, entry.run)
         # On the questions that both have, a run with a lower score can still be the better one.
         verdict = "tied" if p_value >= SIGNIFICANT else "worse" if test["difference"] < 0 else "better"
         entry.gap = test | {"p_value": p_value, "verdict": verdict}
         entry.notes += [
             "Against A: " + re.sub(r"\bB(?='s | has )", entry.letter, shareable(note))
-            for note in test["notes"]
+            for note in caveats(best, entry.run, pair(best, entry.run))
             if "DEMO" not in note
         ]

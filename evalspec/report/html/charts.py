@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from evalspec.report.html.boards import Board, Entry
-from evalspec.report.html.tables import Cell, Table, amount, score_cell
+from evalspec.report.html.tables import Cell, Table, amount, dollars, score_cell
 
 _MOST_TICKS = 8
 # Costs that are further apart than this get a logarithmic axis.
 _LOG_RATIO = 30
+# The room that a letter takes, in percent of the plot.
+_LETTER_WIDTH, _LETTER_HEIGHT = 5, 4.5
 
 
 class Axis(NamedTuple):
@@ -33,6 +35,15 @@ class Chart(NamedTuple):
     series: list[tuple[Entry, list[Point]]]
     table: Table
 
+    def letter_heights(self) -> list[float]:
+        """Each series has its letter by its last point, or as far below as keeps it clear of the others."""
+        ends = [(self.x.at(points[-1].x), self.y.at(points[-1].y)) for _, points in self.series]
+        heights: dict[int, float] = {}
+        for at, (x, y) in sorted(enumerate(ends), key=lambda end: -end[1][1]):
+            near = (height for other, height in heights.items() if abs(ends[other][0] - x) < _LETTER_WIDTH)
+            heights[at] = min([y, *(height - _LETTER_HEIGHT for height in near)])
+        return [heights[at] for at in range(len(ends))]
+
 
 def pass_at_k(board: Board) -> Chart | None:
     curves = [(entry, _curve(entry)) for entry in board.ranked]
@@ -43,7 +54,7 @@ def pass_at_k(board: Board) -> Chart | None:
         x = _axis("k, the number of tries", ks, str)
     else:
         x = _axis("k, the number of tries (log scale)", _powers(2, 1, ks[-1]), "{:g}".format, math.log)
-    shown = sorted({1, ks[len(ks) // 2]} | {int(curve[-1].x) for _, curve in curves})
+    shown = sorted({1, ks[(len(ks) - 1) // 2]} | {int(curve[-1].x) for _, curve in curves})
     rows = [(entry, [score_cell(entry, f"pass@{k}") for k in shown]) for entry, _ in curves]
     return Chart(x, _scores("pass@k", curves), curves, Table([f"pass@{k}" for k in shown], rows))
 
@@ -62,7 +73,7 @@ def cost(board: Board) -> Chart | None:
         spent = 1000 * used["usd"] if priced else used["input_tokens"] + used["output_tokens"]
         each = spent / (counts["graded"] + counts["ungraded"])
         series.append((entry, [Point(each, entry.accuracy, entry.summary["intervals"]["accuracy"])]))
-        rows.append((entry, [score_cell(entry, "accuracy"), Cell("$" * priced + amount(each))]))
+        rows.append((entry, [score_cell(entry, "accuracy"), Cell(dollars(each) if priced else amount(each))]))
     costs = [points[0].x for _, points in series]
     if 0 < min(costs) < max(costs) / _LOG_RATIO:
         x = _axis(f"{title} (log scale)", _powers(10, min(costs), max(costs)), _short, math.log)

@@ -30,7 +30,7 @@ def shareable(text: str) -> str:
 def distinctions(runs: list[StoredRun]) -> list[str]:
     """For runs of one model, what sets each apart: its settings, or else the name of a folder."""
     found = differences(runs)
-    texts = [", ".join(f"{key} {values[at]}" for key, values in found.items()) for at in range(len(runs))]
+    texts = [", ".join(f"{key}: {values[at]}" for key, values in found.items()) for at in range(len(runs))]
     return [
         ", ".join(filter(None, [text, _folder(run, [r for r, t in zip(runs, texts, strict=True) if t == text])]))
         for run, text in zip(runs, texts, strict=True)

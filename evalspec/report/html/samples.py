@@ -10,6 +10,7 @@ from evalspec.report.html.names import shareable
 from evalspec.report.html.texts import Texts
 from evalspec.report.html.transcript import steps
 from evalspec.report.rows import Row, rows
+from evalspec.rules.text import reasoning_of, strip_reasoning
 from evalspec.store.run import StoredRun
 
 
@@ -53,15 +54,17 @@ class Samples:
     def _rollout(self, row: Row) -> dict[str, Any]:
         add, prompt = self.answers.add, row["prompt"] or (row["input"] if isinstance(row["input"], list) else [])
         is_bare = prompt == [{"role": "user", "content": row["input"]}]
+        reply = row["prediction"] or ""
+        answer, thoughts = strip_reasoning(reply), [row["reasoning"], reasoning_of(reply)]
         return {
             "outcome": row["status"] if row["correct"] is None else "right" if row["correct"] else "wrong",
-            "answer": add(row["prediction"]),
-            "extracted": row["extracted"] not in (None, row["prediction"]) and add(row["extracted"] or "(nothing)"),
+            "answer": add(answer),
+            "extracted": row["extracted"] not in (None, answer) and add(row["extracted"] or "(nothing)"),
             "reason": add(shareable(row["reason"]) if row["correct"] is None else row["reason"]),
             "values": row["values"] and add(_written(row["values"])),
             "error": row["error"] and add(shareable(row["error"])),
             "facts": add(_facts(row)),
-            "thinking": not row["transcript"] and self.steps.add(row["reasoning"]),
+            "thinking": not row["transcript"] and self.steps.add("\n".join(filter(None, thoughts))),
             "prompt": not is_bare and self._steps(prompt),
             "transcript": self._steps(row["transcript"] or []),
         }

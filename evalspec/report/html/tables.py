@@ -23,6 +23,7 @@ class Cell(NamedTuple):
     notes: tuple[str, ...] = ()
     share: float | None = None
     interval: list[float] | None = None
+    size: int = 0
 
 
 class Table(NamedTuple):
@@ -43,6 +44,10 @@ def amount(value: float) -> str:
     )
 
 
+def dollars(value: float) -> str:
+    return f"${value:,.2f}" if value >= 0.1 or not value else f"${amount(value).rstrip('0')}"
+
+
 def score_cell(entry: Entry, metric: str) -> Cell:
     value, interval = entry.summary["metrics"].get(metric), entry.summary["intervals"].get(metric)
     if value is None:
@@ -56,7 +61,9 @@ def metrics(board: Board) -> Table | None:
         for entry in board.ranked
         for name in entry.summary["metrics"]
         # The others are shown elsewhere, or repeat the accuracy.
-        if name not in ("accuracy", "bootstrap_std", "pass^1") and "pass@" not in name
+        if name not in ("accuracy", "bootstrap_std", "pass^1")
+        and "pass@" not in name
+        and not (name.startswith("share:") and len(entry.run.settings.get("judge", {}).get("labels", ())) == 2)
     )
     return _by_run(board.ranked, {name: [score_cell(entry, name) for entry in board.ranked] for name in names})
 
@@ -84,10 +91,10 @@ def _group_cells(entry: Entry, column: str) -> dict[str, Cell]:
         scores[(question.groups or {}).get(column)].append(score_of(rollouts))
     cells = {}
     for value, own in entry.summary["groups"][column].items():
-        notes = [f"{span(own['interval'])}, n = {own['samples']:,}"]
+        notes = [span(own["interval"])]
         if any(score.high > score.low + 1e-9 for score in scores[value]):
             notes.append(f"bounds {span([fmean(s.low for s in scores[value]), fmean(s.high for s in scores[value])])}")
-        cells[value] = Cell(percent(own["accuracy"]), tuple(notes), own["accuracy"], own["interval"])
+        cells[value] = Cell(percent(own["accuracy"]), tuple(notes), own["accuracy"], own["interval"], own["samples"])
     return cells
 
 
@@ -98,17 +105,20 @@ def behavior(board: Board) -> Table | None:
 
     def add(title: str, read: Callable[[dict[str, Any]], float], usual: float = 0, is_guess: bool = False) -> None:
         def written(means: dict[str, Any]) -> str:
-            return "~" * (is_guess and means["assistant_tokens_estimated"]) + amount(read(means))
+            return "about " * (is_guess and means["assistant_tokens_estimated"]) + amount(read(means))
+
+        def cell(own: dict[str, Any]) -> Cell:
+            right = own["correct_only"]
+            differs = right["turns"] is not None and written(right) != written(own)
+            return Cell(written(own), (f"{written(right)} when right",) if differs else ())
 
         if any(read(own) != usual for own in found):
-            columns[title] = [
-                Cell(written(own), () if right["turns"] is None else (f"{written(right)} when right",))
-                for own, right in ((own, own["correct_only"]) for own in found)
-            ]
+            columns[title] = list(map(cell, found))
 
     add("Turns", lambda means: means["turns"], usual=1)
-    add("Tool calls", lambda means: means["tool_calls"])
     tools: Counter[str] = sum((Counter(own["tool_calls_by_name"]) for own in found), Counter())
+    if len(tools) > 1:
+        add("Tool calls", lambda means: means["tool_calls"])
     for tool, _ in tools.most_common(_MOST_TOOLS):
         add(f"{tool} calls", _calls_of(tool))
     add("Answer, characters", lambda means: means["answer_chars"])
@@ -145,10 +155,12 @@ def setup(board: Board) -> Table:
 def _described(entry: Entry) -> dict[str, str]:
     settings, origin, usage = entry.run.settings, entry.summary["provenance"], entry.summary["usage"]
     judge = origin["judge"]
+    grading = _listed(settings["grading"] | ({} if settings["template"] == "match" else {"mode": None}))
     found = {
         "Served as": ", ".join(origin["model"]["reported"][:5]),
         "Sampling": _listed({key: value for key, value in settings.get("sampling", {}).items() if key != "extra"}),
-        "Grading": f"{settings['template']} ({_listed(settings['grading'])})",
+        "Examples": str(settings.get("few_shot", {}).get("count") or ""),
+        "Grading": settings["template"] + (grading and f" ({grading})"),
         "Judge": judge and shareable(judge["label"] or judge["name"]),
         "Model's usage": _used(usage["model"]),
         "Judge's usage": _used(usage["judge"]),
@@ -167,8 +179,8 @@ def _used(used: dict[str, Any] | None) -> str:
     if not used or not used["requests"]:
         return ""
     tokens = used["input_tokens"] is not None and f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out"
-    dollars = used["usd"] is not None and f"${amount(used['usd'])}"
-    return ", ".join(part for part in (f"{used['requests']:,} requests", tokens, dollars) if part)
+    cost = used["usd"] is not None and dollars(used["usd"])
+    return ", ".join(part for part in (f"{used['requests']:,} requests", tokens, cost) if part)
 
 
 def _by_run(entries: list[Entry], columns: dict[str, list[Cell]]) -> Table | None:

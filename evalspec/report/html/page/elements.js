@@ -26,6 +26,8 @@ function textBlock(text) {
   return block;
 }
 
-const firstWords = (text) => (Array.isArray(text) ? text[0] : text).slice(0, 300);
+const startOf = (text) => (Array.isArray(text) ? text[0] : text);
+
+const firstWords = (text, skipped = 0) => (skipped ? "…" : "") + startOf(text).slice(skipped, skipped + 300);
 
 const letterOf = (data, position) => element(`span.letter.color-${position % 6}`, data.runs[position].letter);

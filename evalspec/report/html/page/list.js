@@ -29,6 +29,7 @@ function startBrowser(section) {
   const [form, list, pager] = ["form", ".list", ".pager"].map((selector) => section.querySelector(selector));
   const [previous, next] = pager.querySelectorAll("button");
   const groups = fillControls(form, data);
+  const preamble = preambleLength(data);
   let questions = [];
   let timer;
   let start = 0;
@@ -38,7 +39,7 @@ function startBrowser(section) {
     const shown = questions.slice(start, start + PAGE_SIZE);
     const letters = element("span.marks", data.runs.map((_, at) => element("span.mark", letterOf(data, at))));
     const head = element("div.head", element("span.id", "Id"), element("span.words", "Question"), letters);
-    list.replaceChildren(head, ...shown.map((question) => questionLine(data, question)));
+    list.replaceChildren(head, ...shown.map((question) => questionLine(data, question, preamble)));
     pager.querySelector("span").textContent = shown.length
       ? `${count(start + 1)} to ${count(start + shown.length)} of ${count(questions.length)}`
       : "No question matches.";

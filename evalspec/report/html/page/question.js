@@ -2,10 +2,25 @@
 
 const SIGNS = { right: "✓", wrong: "✗", error: "!", ungraded: "!", pending: "…" };
 
-function questionLine(data, question) {
+const LONG_PREAMBLE = 60;
+
+/** How many characters of instructions all questions begin with. With those, every line would read the same. */
+function preambleLength(data) {
+  const [first, ...others] = new Set(data.questions.map((question) => startOf(data.answers[question.question])));
+  let length = others.length ? first.length : 0;
+  for (const other of others) {
+    let same = 0;
+    while (same < length && other[same] === first[same]) same++;
+    length = same;
+  }
+  const wholeWords = first.slice(0, length).replace(/[A-Za-z0-9\ud800-\udbff]{1,40}$/, "").length;
+  return wholeWords > LONG_PREAMBLE ? wholeWords : 0;
+}
+
+function questionLine(data, question, preamble) {
   const summary = [
     element("bdi.id", question.id),
-    element("bdi.words", firstWords(data.answers[question.question])),
+    element("bdi.words", firstWords(data.answers[question.question], preamble)),
     element("span.marks", question.runs.map((rollouts, position) => mark(data.runs[position], rollouts))),
   ];
   return fold("details.question", summary, () => opened(data, question));

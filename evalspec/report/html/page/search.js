@@ -12,7 +12,8 @@ const FILTERS = [
   ["Wrong", (chosen) => chosen.some((rollouts) => rollouts.some((rollout) => rollout.outcome === "wrong"))],
   ["Errors", (chosen) => chosen.some((rollouts) => rollouts.some(hasFailed))],
   ["Rollouts disagree", (chosen) => chosen.map(shareRight).some((share) => share > 0 && share < 1)],
-  ["Runs disagree", (_, all) => new Set(all.map(shareRight).filter((share) => share >= 0)).size > 1],
+  // As in evalspec compare: one run gets the question right at least once, and another never does.
+  ["Runs disagree", (_, all) => all.some((one) => shareRight(one) > 0) && all.some((one) => shareRight(one) === 0)],
 ];
 
 /** The words of a query, as patterns. Words in double quotes stay together. */
