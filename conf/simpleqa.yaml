@@ -5,6 +5,10 @@ data:
   path: https://openaipublic.blob.core.windows.net/simple-evals/simple_qa_test_set.csv
   fields: {input: problem, ideal: answer}
 judge: {model: gpt-4.1-2025-04-14, prompt: factuality}
+group_by:
+  # The column holds a Python literal, not JSON.
+  topic: >-
+    {{ metadata.partition("'topic': '")[2].partition("'")[0] }}
 
 demo:
   data: data/simpleqa.csv

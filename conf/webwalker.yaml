@@ -7,7 +7,10 @@ data:
 needs_tools: true
 rollouts: 3
 judge: {model: qwen2.5-72b-instruct, prompt: equivalence}
-group_by: [info.type, info.difficulty_level]
+group_by:
+  info.type: info.type
+  info.difficulty_level: info.difficulty_level
+  type and difficulty: "{{ info.type }}, {{ info.difficulty_level }}"
 
 demo:
   data: data/webwalker.jsonl

@@ -18,7 +18,7 @@ from evalspec.runner.execute import execute_now
 from evalspec.secrets import redact
 from evalspec.spec.overrides import grid
 from evalspec.store import folder
-from evalspec.terminal import log_to_stderr
+from evalspec.terminal import log_to_stderr, stdout_kept_clear
 
 _INTERRUPTED = "interrupted"
 
@@ -132,7 +132,7 @@ def _job(config: Any) -> None:
     log.info(f"Job {number + 1} of {len(jobs)}: {' '.join(varied[number])}")
     outcome: list[Any]
     try:
-        with contextlib.chdir(working_folder), contextlib.redirect_stdout(sys.stderr):
+        with contextlib.chdir(working_folder), stdout_kept_clear():
             plan = compile_spec(spec, jobs[number])
             outcome = [execute_now(plan, wait=True), None]
         if plan.halt.interrupted:

@@ -1,8 +1,11 @@
 """Text on its way to a terminal, which must neither obey it nor show a key."""
 
+import contextlib
 import logging
+import os
 import re
 import sys
+from collections.abc import Iterator
 
 from evalspec.errors import log
 from evalspec.secrets import redact
@@ -13,6 +16,20 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def printable(text: object) -> str:
     """Control characters are spelt out, so that a model's reply cannot move the cursor or set the title."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
+
+
+@contextlib.contextmanager
+def stdout_kept_clear() -> Iterator[None]:
+    """stdout is for results, so what a user's code or its child processes print goes to stderr."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 class _Stderr(logging.Handler):

@@ -189,6 +189,7 @@ def test_webwalker_is_scored_by_type_and_difficulty(project, bench):
     assert (summary["metrics"]["accuracy"], summary["counts"]["graded"]) == (approx(2 / 3), 9)
     assert groups(summary, "info.type") == {"single_source": (1, 1), "multi_source": (2, 0.5)}
     assert groups(summary, "info.difficulty_level") == {"easy": (2, 1), "hard": (1, 0)}
+    assert groups(summary, "type and difficulty")["multi_source, easy"] == (1, 1)
 
 
 BROWSED = [("Art", "Which mural?", "Dawn"), ("Art", "哪座桥？", "石桥"), ("Music", "Which tune?", "Reel")]
@@ -261,7 +262,9 @@ def test_simpleqa_tells_a_wrong_answer_from_none(project, bench):
     replies = {"One?": "Oslo", "Two?": "It is Oslo.", "Three?": "Bergen", "Four?": "No idea.", "Five?": "No idea."}
     lines = [[str({"topic": "Geography", "answer_type": "Place", "urls": []}), key, "Oslo"] for key in replies]
     data = write_csv(project.path / "set.csv", [["metadata", "problem", "answer"], *lines])
-    metrics = bench.run("simpleqa", replies, f"data={data}")["metrics"]
+    summary = bench.run("simpleqa", replies, f"data={data}")
+    assert groups(summary, "topic") == {"Geography": (5, 0.4)}
+    metrics = summary["metrics"]
     expected = {"accuracy": 0.4, "share:INCORRECT": 0.2, "share:NOT_ATTEMPTED": 0.4, "correct_given_attempted": 2 / 3}
     expected["f_score"] = 2 * 0.4 * (2 / 3) / (0.4 + 2 / 3)
     assert {name: metrics[name] for name in expected} == approx(expected)

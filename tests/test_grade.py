@@ -82,6 +82,10 @@ def test_an_edited_file_is_graded_as_it_now_is(project):
     project.write("spec.yaml", SPEC)
     project.write("mine.jsonl", [{"input": "q", "ideal": 4, "prediction": 4}])
     first = project.json("grade", "spec.yaml", "mine.jsonl")
+    assert (first["model"], project.json("grade", "spec.yaml", "mine.jsonl", "model.label=v2")["model"]) == (
+        "mine",
+        "v2",
+    )
     project.write("mine.jsonl", [{"input": "q", "ideal": 4, "prediction": 5}])
     assert project.json("grade", "spec.yaml", "mine.jsonl")["metrics"]["accuracy"] == 0
     assert project.json("show", first["path"])["metrics"]["accuracy"] == 1

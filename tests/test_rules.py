@@ -1,62 +1,16 @@
-"""The grading rules on small cases: the tables in cases/, then what their format cannot say."""
+"""The grading rules, where the tables in cases/ cannot say what is right."""
 
-import json
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
 from evalspec.rules import compat
 from evalspec.rules.extract import extractor
-from evalspec.rules.fuzzy import f1, fuzzy
-from evalspec.rules.includes import includes
-from evalspec.rules.match import MODES, parse_number, vote
-from evalspec.rules.structure import json_ideals, json_match, json_vote
-from evalspec.rules.text import normalize, reasoning_of, strip_reasoning
+from evalspec.rules.fuzzy import f1
+from evalspec.rules.match import parse_number, vote
+from evalspec.rules.structure import json_ideals, json_vote
+from evalspec.rules.text import reasoning_of, strip_reasoning
 from evalspec.rules.verdict import as_label, read_verdict
-
-
-def cases(pattern):
-    return [
-        pytest.param(json.loads(line), id=f"{path.stem}:{number}")
-        for path in sorted((Path(__file__).parent / "cases").glob(pattern))
-        for number, line in enumerate(path.read_bytes().splitlines(), 1)
-    ]
-
-
-def texts(ideal):
-    return [str(item) for item in (ideal if isinstance(ideal, list) else [ideal])]
-
-
-def grade(template, grading, ideal, reply):
-    answer = strip_reasoning(reply)
-    if "extract" in grading:
-        answer = extractor(grading["extract"])(answer)
-    if template == "json":
-        return json_match(answer, json_ideals(ideal))
-    rule = {"match": MODES[grading.get("mode", "prefix")], "includes": includes, "fuzzy": fuzzy}[template]
-    fold = str.casefold if grading.get("ignore_case") else str
-    answer = fold(normalize(answer))
-    return bool(answer) and any(rule(answer, fold(normalize(text))) for text in texts(ideal))
-
-
-def grade_compat(template, grading, ideal, reply):
-    if template == "json":
-        return compat.json_match(reply, compat.json_ideals(ideal))
-    options = [grading.get("ignore_case", False)] if template == "includes" else []
-    return any(getattr(compat, template)(reply, text, *options) for text in texts(ideal))
-
-
-@pytest.mark.parametrize("case", cases("grading*.jsonl"))
-def test_a_case_gets_its_grade(case):
-    rule = grade_compat if "compat" in case["grading"] else grade
-    assert rule(case["template"], case["grading"], case["ideal"], case["prediction"]) is case["correct"], case
-
-
-@pytest.mark.parametrize("case", cases("verdicts*.jsonl"))
-def test_a_judge_reply_gets_its_verdict(case):
-    label = read_verdict(case["reply"], list(case["labels"]))
-    assert (None if label is None else case["labels"][label] == 1) is case["correct"], case
 
 
 @pytest.mark.parametrize(

@@ -109,12 +109,19 @@ few_shot: {count: 1, same: topic name, fields: {input: q.text}}
     assert {request.last: request.body["messages"][0]["content"] for request in endpoint.requests}["q1: a/b"] == "q3"
 
 
+def test_a_question_that_is_in_the_file_of_examples_gets_one_example_fewer(project):
+    project.write("examples.jsonl", sums(2))
+    done = project("validate", project.spec(sums(1), "template: match\nfew_shot: {count: 2, data: examples.jsonl}\n"))
+    assert done.stdout.count("What is 0 plus 0?") == 1 and "1 questions are among" in done.stderr
+
+
 def test_all_mistakes_are_reported_together_before_any_request(project, serve):
     endpoint = serve(add)
     project.write(
         "data.jsonl",
         '{"id": "a", "input": "q", "ideal": "x"}\n{"id": "a", "input": "q", "ideal": "x"}\n{"id": "b", "input": \n'
-        '{"id": "c", "input": " ", "ideal": "x"}\n{"id": "d", "input": "q", "ideal": []}\n{"id": "e", "input": "q"}\n{}\n',
+        '{"id": "c", "input": " ", "ideal": "x"}\n{"id": "d", "input": "q", "ideal": []}\n'
+        '{"id": "e", "input": "q"}\n{}\n',
     )
     project.write("spec.yaml", "template: match\ndata: data.jsonl\nrolouts: 3\ngrading: {mode: exat}\n")
     stderr = project("run", "spec.yaml", *model(endpoint), "limt=3", code=2).stderr

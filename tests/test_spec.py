@@ -78,6 +78,7 @@ def test_defaults_come_from_the_schema(load):
         (["model=m", "model.rpm=3", "judge.model=${model}"], "judge.model.rpm", 3),
         (["judge=embedded"], "judge.model.name", "local:HuggingFaceTB/SmolLM2-135M-Instruct"),
         (["name=a\\${model}"], "name", "a${model}"),
+        (["name=${folder}-${limit}", "folder=f${limit}", "limit=${seed}"], "name", "f123-123"),
         (["limit=${seed}"], "limit", 123),
     ],
 )
@@ -180,6 +181,8 @@ def test_the_demo_applies_only_without_a_model_and_under_the_overrides(load):
         ("system: a: b", [], "my.yaml:3: not valid YAML"),
         ("system: !!python/object/apply:os.getcwd []", [], "my.yaml:3: a spec holds plain data"),
         ("name: ${nothing}", [], "my.yaml:3: Interpolation key 'nothing' not found"),
+        ("name: ${folder}\nfolder: ${name}", [], "my.yaml:4: "),
+        ("name: ${seed", [], "my.yaml:3: "),
         ("defaults: [my]", [], "inherits from itself"),
         ("defaults: [gaya]", [], 'Did you mean "gaia"?'),
         ("hydra: {}", [], 'unknown key "hydra"'),

@@ -1,11 +1,10 @@
 import argparse
-import contextlib
-import sys
 
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_json, split_overrides
 from evalspec.cli.run import carry_out
 from evalspec.compiler import compile_spec
+from evalspec.terminal import stdout_kept_clear
 
 EXAMPLES = """\
   evalspec grade gaia iter1.jsonl iter2.jsonl iter3.jsonl
@@ -23,6 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> Exit:
     files, overrides = split_overrides(args.words, "file of answers")
-    with contextlib.redirect_stdout(sys.stderr):
+    with stdout_kept_clear():
         plan = compile_spec(args.spec, overrides, files)
     return carry_out(plan, args)

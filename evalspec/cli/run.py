@@ -1,7 +1,5 @@
 import argparse
-import contextlib
 import shlex
-import sys
 
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_json
@@ -11,6 +9,7 @@ from evalspec.errors import EvalspecError, log
 from evalspec.runner.execute import execute_now
 from evalspec.runner.plan import Plan
 from evalspec.store.run import StoredRun, open_run
+from evalspec.terminal import stdout_kept_clear
 
 EXAMPLES = """\
   evalspec run trivia
@@ -36,7 +35,7 @@ def main(args: argparse.Namespace) -> Exit:
 
         return multirun(args)
     baseline = open_run(args.against) if args.against else None
-    with contextlib.redirect_stdout(sys.stderr):  # a user's code may print, and stdout is for results
+    with stdout_kept_clear():
         plan = compile_spec(args.spec, args.overrides)
     if baseline and baseline.path.parent.resolve() == plan.path.parent.resolve() and args.fresh:
         raise EvalspecError(f"--fresh would move {args.against} aside. Give the new run its own model.label instead.")
@@ -52,7 +51,7 @@ def main(args: argparse.Namespace) -> Exit:
 
 
 def carry_out(plan: Plan, args: argparse.Namespace, baseline: StoredRun | None = None) -> Exit:
-    with contextlib.redirect_stdout(sys.stderr):
+    with stdout_kept_clear():
         summary = execute_now(plan, fresh=args.fresh, against=baseline)
     say_summary(summary, as_json=args.json)
     code = Exit.INTERRUPTED if plan.halt.interrupted else exit_code(summary)

@@ -31,12 +31,14 @@ def table(spec: Spec, template: Eval | None, problems: list[str]) -> Table | Non
     if not spec.get("data"):
         return None
     fields = {name: _field(spec, f"data.fields.{name}", defaults=columns) for name, columns in DEFAULT_COLUMNS.items()}
-    where, columns = spec.get("data.where"), spec.get("group_by") or []
+    where, groups = spec.get("data.where"), spec.get("group_by") or {}
+    if not isinstance(groups, dict):
+        groups = {column: column for column in ([groups] if isinstance(groups, str) else groups)}
     return Table(
         fields,
         problems,
         where=where and _field(spec, "data.where", "{{ " + where.strip().removeprefix("{{").removesuffix("}}") + " }}"),
-        groups=[_field(spec, "group_by", column) for column in ([columns] if isinstance(columns, str) else columns)],
+        groups={name: _field(spec, "group_by", setting) for name, setting in groups.items()},
         cipher=spec.get("data.decrypt"),
         needs_ideal=template.needs_ideal if template else spec.get("template") not in (None, "judge"),
         keep_rows=not template or template.needs_row or bool(spec.get("few_shot.same")),

@@ -2,13 +2,14 @@
 
 import random
 from collections import Counter
+from collections.abc import Iterator
 
 from evalspec.agent.direct import Direct
 from evalspec.compiler.inputs import Found
 from evalspec.data.attachments import attach
 from evalspec.data.examples import Examples
 from evalspec.data.table import RowError
-from evalspec.errors import EvalspecError
+from evalspec.errors import EvalspecError, log
 from evalspec.evals.base import Eval
 from evalspec.jsonio import digest
 from evalspec.records import FORMAT, Question, Sample
@@ -28,17 +29,25 @@ def cases(
         except ValueError as error:
             problems.append(f"{sample.place}: {error}. Correct the row, or the spec's fields or template.")
     if examples and samples:
-        try:
-            poorest = min(samples, key=examples.available)
-        except RowError as error:
-            problems.append(f"{spec.where('few_shot.same')}: the data has {error.cause}. Name a column of both files.")
-        else:
-            if (available := examples.available(poorest)) < examples.count:
-                problems.append(
-                    f"{spec.where('few_shot.count')}: few_shot.count is {examples.count}, but there are only "
-                    f"{available} examples for {poorest.place}. Lower it, or add examples."
-                )
+        problems += _too_few_examples(spec, samples, examples)
     return found
+
+
+def _too_few_examples(spec: Spec, samples: list[Sample], examples: Examples) -> Iterator[str]:
+    # A published file of examples can repeat a test question, and that is no reason to refuse the benchmark.
+    supply = examples.pool_size if spec.get("few_shot.data") else examples.available
+    try:
+        poorest = min(samples, key=supply)
+    except RowError as error:
+        yield f"{spec.where('few_shot.same')}: the data has {error.cause}. Name a column of both files."
+        return
+    if supply(poorest) < examples.count:
+        yield (
+            f"{spec.where('few_shot.count')}: few_shot.count is {examples.count}, but there are only "
+            f"{supply(poorest)} examples for {poorest.place}. Lower it, or add examples."
+        )
+    elif short := sum(examples.available(sample) < examples.count for sample in samples):
+        log.warning(f"{short:,} questions are among the few-shot examples, and so get fewer of them.")
 
 
 def choose(

@@ -48,15 +48,17 @@ class Examples:
             self._pools[example.kind].append(example)
         self._copies = Counter((example.kind, example.question) for example in examples)
 
+    def pool_size(self, sample: Sample) -> int:
+        return len(self._pools[self._kind(sample.row)])
+
     def available(self, sample: Sample) -> int:
-        kind = self._kind(sample.row)
-        return len(self._pools[kind]) - self._copies[kind, sample.question.strip()]
+        return self.pool_size(sample) - self._copies[self._kind(sample.row), sample.question.strip()]
 
     def turns(self, sample: Sample, rng: Random) -> list[Message]:
         kind, own = self._kind(sample.row), sample.question.strip()
         pool = self._pools[kind]
         if self.random:
-            pool = rng.sample(pool, self.count + self._copies[kind, own])
+            pool = rng.sample(pool, min(len(pool), self.count + self._copies[kind, own]))
         chosen = islice((example for example in pool if example.question != own), self.count)
         return [dict(turn) for example in chosen for turn in example.turns]
 

@@ -110,7 +110,7 @@ class Recorded:
         given = given or (known.input if known else asked)
         if not given:
             raise RowError(self.table.fields["input"], UnknownName("no question, id or user message"))
-        groups = {str(group.setting): self._applied(group, row, as_label, known) for group in self.table.groups}
+        groups = {name: self._applied(group, row, as_label, known) for name, group in self.table.groups.items()}
         sample = Sample(
             id=own_id or str(number),
             input=given,

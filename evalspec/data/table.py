@@ -46,7 +46,7 @@ class Table:
     fields: dict[str, Field]
     problems: list[str]
     where: Field | None = None
-    groups: list[Field] = field(default_factory=list)
+    groups: dict[str, Field] = field(default_factory=dict)
     cipher: dict[str, Any] | None = None
     needs_ideal: bool = True
     keep_rows: bool = True
@@ -120,7 +120,7 @@ class Table:
             ideal=(read if self.needs_ideal else optional)(self.fields["ideal"], row),
             row=row if self.keep_rows else _NO_ROW,
             files=files or (),
-            groups={str(group.setting): read(group, row, as_label) for group in self.groups} if self.groups else None,
+            groups={name: read(group, row, as_label) for name, group in self.groups.items()} if self.groups else None,
             index=number,
             source=source,
             line=line,

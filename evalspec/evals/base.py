@@ -101,7 +101,7 @@ class Eval:
                 return stored
         outcome = self.grade(sample, answer) if answer.text or self._compat else self._no_answer(answer)
         grade = _as_grade(await outcome if inspect.isawaitable(outcome) else outcome)
-        vote = self._vote(answer.text) if answer.text else ""
+        vote = answer.text and self._vote(answer.text)
         grade.extracted, grade.vote = extracted, digest(vote) if vote and len(vote) > _LONGEST_VOTE else vote
         return grade
 

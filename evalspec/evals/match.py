@@ -17,8 +17,11 @@ class Match(Eval):
     def grade(self, sample: Sample, answer: Answer) -> bool:
         if self._compat:
             return any(compat.match(answer.text, ideal) for ideal in sample.ideals)
-        text, rule = self._fold(answer.text), MODES[self._mode]
-        return any(rule(text, self._fold(ideal)) for ideal in sample.ideals)
+        text, ideals, rule = answer.text, sample.ideals, MODES[self._mode]
+        if self._mode == "prefix":  # only the start matters, and normalizing never shrinks text more than fourfold
+            text = text[: 4 * max(map(len, ideals)) + 100]
+        text = self._fold(text)
+        return any(rule(text, self._fold(ideal)) for ideal in ideals)
 
     def case(self, sample: Sample) -> str:
         case = super().case(sample)

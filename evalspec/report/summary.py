@@ -34,7 +34,7 @@ def summarize(run: StoredRun) -> Summary:
                 for turn in run.ledger.turns_of(question.requests[index]):
                     model_usage += turn.usage
                 if answer:
-                    causes[str(answer.error)] += 1
+                    causes[_cause(str(answer.error), hidden=run.private)] += 1
                 continue
             model_usage += answer.usage
             model_origins.add(answer.origin)
@@ -47,8 +47,8 @@ def summarize(run: StoredRun) -> Summary:
                 judge_usage += grade.usage
                 judge_origins.add(grade.origin)
             if grade.correct is None:
-                # A judge's reply can quote the question.
-                causes[grade.reason.partition(":")[0] if grade.usage.requests or run.private else grade.reason] += 1
+                # Each reply without a verdict is different, but they are one cause.
+                causes[_cause(grade.reason, hidden=run.private or grade.usage.requests > 0)] += 1
             else:
                 grades.append((index, grade))
                 counts["no_answer"] += not (answer.reply if grade.extracted is None else grade.extracted)
@@ -87,6 +87,12 @@ def summarize(run: StoredRun) -> Summary:
         | {"model": _origin(settings["model"], model_origins)}
         | {"judge": _origin(judge["model"], judge_origins) | {"prompt": judge["prompt"]} if judge else None},
     }
+
+
+def _cause(message: str, *, hidden: bool) -> str:
+    """What follows the colon is a server's or a judge's own text, which can quote private data."""
+    kind, colon, _ = message.partition(":")
+    return f"{kind} (evalspec show --errors has the rest)" if hidden and colon else message or "no verdict"
 
 
 def _usage(usage: Usage, model: dict[str, Any]) -> dict[str, Any]:

@@ -41,11 +41,15 @@ def _without_emphasis(text: str, opened: bool) -> str:
 
 def last_number(text: str) -> str:
     """The last whole number, with its sign."""
-    text = plain_math(normalize(text))
     last = ""
-    for start, end in number_spans(text):
-        if not text.endswith(("^", "^{", "_{"), 0, start):  # The 2 of m^2 is part of a unit.
-            last = text[start:end]
+    # No number spans lines, and it is nearly always on the last, so a long reply need not be read.
+    for written in reversed(text.split("\n")):
+        line = plain_math(normalize(written))
+        for start, end in number_spans(line):
+            if not line.endswith(("^", "^{", "_{"), 0, start):  # The 2 of m^2 is part of a unit.
+                last = line[start:end]
+        if last:
+            break
     return last
 
 

@@ -25,7 +25,8 @@ _VALUE = re.compile(
     rf"(?:(\d{{1,20}})/(\d{{1,20}})|((?:(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?))"
     rf"(?:\s?[%{_CURRENCY}])?"
 )
-_SIGNS = str.maketrans("−–‒‐‑﹣٫٬٪⁄", "------.,%/")
+_SIGNS = dict(zip("−–‒‐‑﹣٫٬٪⁄", "------.,%/", strict=True))
+_SIGN = re.compile(f"[{''.join(_SIGNS)}]")
 _NO_SEPARATORS = str.maketrans("", "", ",\u2009\u202f")
 
 _LATEX_COMMA = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,)(?=\d{3})")
@@ -40,7 +41,7 @@ _DIVISION = Context(prec=60, traps=[])
 
 def plain_signs(text: str) -> str:
     """The text, at the same length, with typographic and Arabic minus signs and separators in ASCII."""
-    return text if text.isascii() else text.translate(_SIGNS)
+    return text if text.isascii() else _SIGN.sub(lambda found: _SIGNS[found[0]], text)
 
 
 def plain_math(text: str) -> str:

@@ -12,6 +12,7 @@ _UNSPACED_RANGES = [(UNSPACED[at], UNSPACED[at + 2]) for at in range(0, len(UNSP
 
 _THINK_TAG = re.compile(r"(</?think>)")
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans("\u3000￠￡￥￦", " ¢£¥₩")
+_WIDE = re.compile("[\uff01-\uffe6\u3000]")
 _MARK_RUN = re.compile(r"[^\w\s\x00-\x7f]{64}")
 # A possessive leaves its word whole, and a contraction does not.
 _JOINT = re.compile(r"_[a-z\d]|['’](?!s\b)[a-z]|(?<=[a-z\d]_)\w|(?<=[a-z]['’])(?:[stdm]|ll|re|ve)\b", re.I)
@@ -53,11 +54,12 @@ def unify(text: str) -> str:
     """NFC with full-width forms narrowed. NFKC would also turn 5² into 52."""
     if text.isascii():
         return text
-    text = text.translate(_NARROW)
+    if _WIDE.search(text):  # looking is ten times quicker than translating
+        text = text.translate(_NARROW)
+    if unicodedata.is_normalized("NFC", text):
+        return text
     # Python sorts a run of combining marks in quadratic time, so runs longer than any language has are cut.
     cuts = [run.end() for run in _MARK_RUN.finditer(text)]
-    if not cuts:
-        return unicodedata.normalize("NFC", text)
     return "".join(unicodedata.normalize("NFC", text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True))
 
 

@@ -3,56 +3,92 @@
 import re
 from typing import Any
 
+from evalspec import limits
 from evalspec.errors import EvalspecError
 from evalspec.spec import schema
 from evalspec.spec.layer import Layer, merge, setting
 from evalspec.spec.schema import KeyPath
 
+_MISSING: Any = "???"
 _REFERENCE = re.compile(r"(?<!\\)\$\{([\w.]+)\}")
 
 
 def interpolate(layer: Layer, only: KeyPath = ()) -> Layer:
     """The layer with its references resolved, everywhere or under one key."""
-    paths = [path for path, value in schema.walk(layer.values) if path[: len(only)] == only and _refers(path, value)]
-    if not paths:
+    open_texts = {path: value for path, value in schema.walk(layer.values) if _refers(path, value)}
+    if not any(path[: len(only)] == only for path in open_texts):
         return layer
-    from omegaconf import OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
-
-    resolved, problems = [], []
-    for path in paths:
-        try:
-            value = OmegaConf.select(OmegaConf.create(_prepare(layer.values, ())), ".".join(path))
-            if OmegaConf.is_config(value):
-                value = OmegaConf.to_container(value, resolve=True)
-        except OmegaConfBaseException as error:
-            cause = str(error).splitlines()[0].rstrip(".")
-            problems.append(f"{layer.place(path).text}: {cause}. Set what it refers to, or write \\${{ for plain text.")
-            continue
+    values, failures = _resolve(layer, open_texts)
+    if problems := [
+        f"{layer.place(path).text}: {cause}. Set what it refers to, or write \\${{ for plain text."
+        for path, cause in failures.items()
+        if path[: len(only)] == only
+    ]:
+        raise EvalspecError(*problems)
+    resolved = []
+    for path, value in values.items():
         # "judge: {model: ${model}}" was taken for a name, but stands for the whole block.
         target = path[:-1] if isinstance(value, dict) and schema.leaf_of(path[:-1]) == path else path
         resolved.append(setting(target, value, layer.place(path)))
         if path[-1] == "path" and (digest := layer.get((*path[:-1], "sha256"))):
             resolved.append(setting((*path[:-1], "sha256"), digest, layer.place(path)))
-    if problems:
-        raise EvalspecError(*problems)
     return Layer(merge([layer, *resolved]).values, layer.places)
+
+
+def _resolve(layer: Layer, texts: dict[KeyPath, str]) -> tuple[dict[KeyPath, Any], dict[KeyPath, str]]:
+    """The values, and why the others have none.
+
+    Each text is resolved once, against values that are already final. Left to itself, OmegaConf would follow
+    references anew each time, and ten lines that each repeat the one before would never end.
+    """
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
+    config = OmegaConf.create(_escaped(layer.values, texts))
+    values: dict[KeyPath, Any] = {}
+    failures = dict.fromkeys(texts, "")
+    size = 0
+    for _ in range(limits.SPEC_DEPTH):
+        for path in list(failures):
+            key, value = ".".join(path), _MISSING
+            try:
+                OmegaConf.update(config, key, _by_leaf(texts[path], path), merge=False)
+                found = OmegaConf.select(config, key)
+                value = (
+                    OmegaConf.to_container(found, resolve=True, throw_on_missing=True)
+                    if OmegaConf.is_config(found)
+                    else found
+                )
+                values[path] = value
+                del failures[path]
+            except OmegaConfBaseException as error:
+                failures[path] = str(error).splitlines()[0].rstrip(".")
+            if (size := size + len(str(value)) * texts[path].count("${")) > limits.SPEC_VALUES:
+                raise EvalspecError(
+                    f"{layer.place(path).text}: over the limit of {limits.SPEC_VALUES:,} interpolated characters. "
+                    "Simplify it."
+                )
+            OmegaConf.update(config, key, _escaped(value, {}) if path in values else _MISSING, merge=False)
+    return values, failures
 
 
 def _refers(path: KeyPath, value: Any) -> bool:
     return isinstance(value, str) and "${" in value and not schema.marked(path, "x-literal")
 
 
-def _prepare(value: Any, path: KeyPath) -> Any:
+def _escaped(value: Any, unresolved: dict[KeyPath, str], path: KeyPath = ()) -> Any:
+    """The value as plain data for OmegaConf, with what is not yet resolved marked as missing."""
     if isinstance(value, dict):
-        return {key: _prepare(item, (*path, key)) for key, item in value.items()}
+        return {key: _escaped(item, unresolved, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_prepare(item, (*path, str(index))) for index, item in enumerate(value)]
-    if not isinstance(value, str):
-        return value
-    if not _refers(path, value):
-        return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-    if _REFERENCE.fullmatch(value) and schema.leaf_of(path[:-1]) == path:
-        return value
-    # Elsewhere ${model} means what a bare "model:" holds, its name.
-    return _REFERENCE.sub(lambda found: "${" + ".".join(schema.leaf_of(tuple(found[1].split(".")))) + "}", value)
+        return [_escaped(item, unresolved, (*path, str(index))) for index, item in enumerate(value)]
+    if path in unresolved:
+        return _MISSING
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def _by_leaf(text: str, path: KeyPath) -> str:
+    """${model} means what a bare "model:" holds, its name, unless it stands for a whole block."""
+    if _REFERENCE.fullmatch(text) and schema.leaf_of(path[:-1]) == path:
+        return text
+    return _REFERENCE.sub(lambda found: "${" + ".".join(schema.leaf_of(tuple(found[1].split(".")))) + "}", text)

@@ -52,10 +52,10 @@ class Spec:
 
 
 def load_spec(name: str | Path, overrides: Sequence[str] = (), *, recorded: str | None = None) -> Spec:
-    """`recorded` names a file of answers to grade. It rules out the demo, and stands in for data that is not set."""
+    """`recorded` names a file of answers to grade. It rules out the demo, and stands in for unset data."""
     path = find_spec(str(name))
     problems: list[str] = []
-    implied = {"name": path.stem} | ({"data": recorded} if recorded else {})
+    implied = {"name": path.stem} | ({"data": recorded, "model": "recorded"} if recorded else {})
     files = [Layer(implied, {(): Place(f"{path}:1", Path())}).expanded(), *spec_layers(path, problems)]
     typed = []
     for argument in overrides:

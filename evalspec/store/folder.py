@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ LATEST = "latest"
 
 def folder_name(name: str, key: str = "") -> str:
     """A name that is one safe step of a path on every system, whatever the text."""
+    encoding = sys.getfilesystemencoding()
+    name = name.encode(encoding, "backslashreplace").decode(encoding)
     safe = re.sub(r"[^\w.@+-]+", "_", name).strip("._")[-60:].lstrip(".") or "_"
     return f"{safe}-{key[:12]}" if key else safe
 

@@ -1,0 +1,57 @@
+"""Input past a limit is refused, under a cap on memory and CPU time."""
+
+import gzip
+
+import pytest
+from aiohttp import web
+from project import model, sums
+
+resource = pytest.importorskip("resource")
+
+BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30)
+)
+REFERENCES = "sampling:\n  extra:\n    a0: xxxxxxxxxx\n" + "".join(
+    f"    a{n}: '{f'${{sampling.extra.a{n - 1}}}' * 9}'\n" for n in range(1, 30)
+)
+
+
+def capped():
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# " + "x" * 1_000_000,
+        "system: " + "[" * 100_000,
+        "system: " + "[ {a: " * 100_000,
+        "system:\n" + "".join(f"{' ' * n}- \n" for n in range(1, 1000)),
+        "system: &a [*a]",
+        BOMB,
+        REFERENCES,
+    ],
+    ids=["size", "brackets", "mixed-brackets", "indents", "cycle", "aliases", "references"],
+)
+def test_an_outsize_spec_is_refused(project, text):
+    spec = project.spec(sums(1), f"template: match\n{text}\n")
+    assert "over the limit" in project("validate", spec, code=2, preexec_fn=capped).stderr
+
+
+def test_an_outsize_row_is_refused(project):
+    (project.path / "big.jsonl.gz").write_bytes(gzip.compress(b"x" * 20_000_000, 1) * 100)
+    done = project("validate", project.spec(sums(1)), "data=big.jsonl.gz", code=2, preexec_fn=capped)
+    assert "big.jsonl.gz:1" in done.stderr and "limit" in done.stderr
+
+
+def test_an_endless_reply_is_that_samples_error(project, serve):
+    async def endless(request):
+        response = web.StreamResponse()
+        await response.prepare(request.http)
+        for _ in range(2000):
+            await response.write(b" " * 1_000_000)
+        return response
+
+    done = project("run", project.spec(sums(1)), *model(serve(endless)), code=3, preexec_fn=capped)
+    assert "over the limit" in done.stderr
