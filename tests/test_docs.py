@@ -1,0 +1,102 @@
+"""The docs' files are written, and their commands run, with every outside service swapped for a loopback one."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+import pytest
+from project import ROOT
+
+import evalspec
+from evalspec.spec.files import shipped_specs
+from evalspec.spec.load import load_spec
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BENCHMARKS = {path.stem for path in shipped_specs()} - {"trivia"}
+RECORDED = [{"question": "q", "answer": "a", "prediction": "a", "termination": "answer"}]
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+def on_loopback(command, url, runs):
+    words = shlex.split(command, comments=True)
+    command = re.sub(r"\s+#.*", "", command)
+    command = re.sub(
+        r"(?<=base_url=)\S+", lambda found: re.sub(r"https?://[^\s,\]'\"]+", url, found[0], count=1), command
+    )
+    command = re.sub(r"(?<=base_url=\[)[^\]]+", f"{url},{url}/2", command)
+    command = re.sub(r"\b(RUN(_[AB])?|ID)\b", lambda found: runs.get(found[0], "0"), command)
+    if len(words) < 3 or words[2] not in BENCHMARKS:
+        return command
+    if words[1] == "run" and not any(word.startswith("model=") for word in words):
+        return command.replace(" run ", " validate ", 1)  # the demos have tests of their own
+    demo = load_spec(words[2])
+    command = re.sub(r" data(\.fields\.\w+)?=\S+", "", command) + f" data={shlex.quote(demo.get('data.path'))}"
+    command += f" few_shot.data={shlex.quote(demo.get('few_shot.data.path'))}" if demo.get("few_shot") else ""
+    return command + f" judge.model.base_url={url}" * bool(demo.get("judge"))
+
+
+@pytest.fixture
+def reader(project, serve, monkeypatch):
+    """Someone who has followed the README, and has keys, old files and an openai/evals clone."""
+    url = serve(lambda request: "Lima\nVerdict: Correct").url
+    keys = ["OPENAI_API_KEY", "SERPER_API_KEY", "DASHSCOPE_API_KEY", "OPENROUTER_API_KEY", "MY_KEY"]
+    variables = dict.fromkeys(keys, "not-a-real-key") | {"OPENAI_BASE_URL": url}
+    project.env |= variables | {"HTTPS_PROXY": url}  # so that a service which is not swapped fails here
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(project.path)
+    for _, title, text in blocks(PAGES[0]):
+        if title:
+            project.write(title, text)
+    for number in (1, 2, 3):
+        project.write(f"iter{number}.jsonl", RECORDED)
+    entry = "finance_calc: {class: 'evals.elsuite.basic.match:Match', args: {samples_jsonl: own.jsonl}}"
+    project.write("clone/evals/registry/evals/own.yaml", entry)
+    project.write("clone/evals/registry/data/own.jsonl", [{"input": "q", "ideal": "a"}])
+    runs = {
+        name: evalspec.run("capitals.yaml", [f"model={name}"]).summary["path"] for name in ("RUN", "RUN_A", "RUN_B")
+    }
+    return lambda command: on_loopback(command.replace("~/evals", "clone"), url, runs)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_pages_commands_and_specs_work(project, reader, page):
+    for language, title, text in blocks(page):
+        scripts = []
+        if title:
+            project.write(title, text)
+        elif language == "yaml":
+            base = project.write("base.yaml", "template: match\ndata: rows.jsonl\n")
+            assert load_spec(project.write("part.yaml", f"defaults: [{base.name}]\n{text}")).problems == []
+        elif language == "python":
+            scripts = [shlex.join([sys.executable, "-c", text])]
+        elif language == "sh":
+            lines = [line for line in text.replace("\\\n", "").splitlines() if line.startswith("evalspec ")]
+            scripts = [f"{shlex.quote(sys.executable)} -m {reader(line)}" for line in lines]
+        for script in scripts:
+            done = subprocess.run(
+                script, shell=True, cwd=project.path, env=project.env, capture_output=True, encoding="utf-8"
+            )
+            assert done.returncode == 0, f"{script}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("name", ["spec", "summary"])
+def test_the_references_are_generated_from_the_schemas(name):
+    wanted = runpy.run_path(str(ROOT / "docs/generate.py"))["page"](name)
+    assert (ROOT / f"docs/{name}-reference.md").read_text(encoding="utf-8") == wanted, "run python docs/generate.py"
