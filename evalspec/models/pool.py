@@ -9,10 +9,11 @@ from evalspec.errors import log
 from evalspec.models.faults import Fault, Kind
 from evalspec.secrets import redact
 
-# After a refusal the limit grows by one in this many replies, so that a full server refuses about 4% of requests.
+# After a refusal the limit grows by one in so many replies, to probe for room. Each failed probe delays the next.
 _REPLIES_PER_PROBE = 25
-# After this many replies with no refusal, the overload is over and the limit doubles with every round trip.
-_REPLIES_TO_RECOVER = 50
+_MOST_REPLIES_PER_PROBE = 100
+# When a probe has held for this many replies, the overload is over and the limit doubles with every round trip.
+_REPLIES_TO_RECOVER = 25
 _FAILURES_TO_LEAVE = 5
 _LONGEST_REST = 5.0
 
@@ -60,6 +61,7 @@ class Server:
         self.down = False
         self.next_probe = 0.0
         self._ceiling, self._pooled = ceiling, pooled
+        self._patience: float = _REPLIES_PER_PROBE
         self._refused: deque[int] = deque(maxlen=64)
         self._replies = self._failures = self._sent_at_reply = 0
 
@@ -70,7 +72,8 @@ class Server:
         self._replies += 1
         gate = self.gate
         if gate.limit < self._ceiling:
-            step = 1 if self._replies > _REPLIES_TO_RECOVER else 1 / self._probe_interval
+            interval = self._probe_interval
+            step = 1 if self._replies > interval + _REPLIES_TO_RECOVER else 1 / interval
             gate.limit = min(self._ceiling, gate.limit + step)
 
     def failed(self, fault: Fault, number: int) -> None:
@@ -96,12 +99,13 @@ class Server:
         probe_failed = gate.busy + 1 > gate.limit and self._replies >= 0.8 * self._probe_interval
         if is_full or probe_failed:
             gate.limit = max(1, min(int(gate.limit), gate.busy - 1))  # it takes no more than the others it has now
+        self._patience = min(2 * self._patience, _MOST_REPLIES_PER_PROBE) if probe_failed else _REPLIES_PER_PROBE
         self._refused.append(number)
         self._replies = 0
 
     @property
     def _probe_interval(self) -> float:
-        return min(_REPLIES_PER_PROBE, 2 * self.gate.limit)
+        return self._patience * min(1, 2 * self.gate.limit / _REPLIES_PER_PROBE)
 
 
 class Pool:

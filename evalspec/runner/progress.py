@@ -31,7 +31,6 @@ class Progress:
             f"{self._done:,}/{self._planned:,}",
             self._graded and f"{self._right / self._graded:.1%} right",
             self._done > self._graded and f"{self._done - self._graded:,} not scored",
-            str(self._meter),
         ]
         return " | ".join(part for part in parts if part)
 
@@ -47,21 +46,23 @@ class Progress:
     async def _lines(self) -> None:
         while True:
             await asyncio.sleep(_LINE_SECONDS)
-            log.info(str(self))
+            log.info(f"{self} | {self._meter}")
 
     async def _bar(self) -> None:
         from rich import progress
         from rich.console import Console
+        from rich.table import Column
 
         columns = (
-            progress.BarColumn(20),
-            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(12),
             progress.TimeRemainingColumn(),
+            # Short of 80 columns in all, or the terminal's own "^C" would wrap the line and leave a copy of it.
+            progress.TextColumn("{task.description}", markup=False, table_column=Column(max_width=55)),
         )
         await asyncio.sleep(_BAR_SECONDS)
         with progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
             bar.console.show_cursor()  # a second Ctrl-C leaves at once, with no chance to bring it back
             task = bar.add_task("", total=self._planned, completed=self._done)
             while True:
-                bar.update(task, completed=self._done, description=str(self), refresh=True)
+                bar.update(task, completed=self._done, description=f"{self}\n{self._meter}", refresh=True)
                 await asyncio.sleep(_BAR_SECONDS)
