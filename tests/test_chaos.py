@@ -1,0 +1,60 @@
+"""Everything goes wrong at once, and the grades are still those of a clean run."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+
+from project import add, compare_sections, number_in, sums
+from scripts import PASSING_FAULTS, pool, stored
+
+QUESTIONS, ROLLOUTS, CONCURRENCY, KILLS = 200, 2, 12, 4
+
+
+def solve(request):
+    return "no idea" if number_in(request) % 3 == 0 else add(request)
+
+
+def test_faults_and_kills_change_no_grade_and_repeat_only_what_was_in_flight(project, serve):
+    spec = project.spec(sums(QUESTIONS), f"template: judge\nrollouts: {ROLLOUTS}\nconcurrency: {CONCURRENCY}\n")
+    rng, paid = random.Random(3), Counter()
+
+    def chaotic(role, reply):
+        async def respond(request):
+            if rng.random() < 0.2:
+                fault = rng.choice(PASSING_FAULTS)(request)
+                return await fault if asyncio.iscoroutine(fault) else fault
+            await asyncio.sleep(rng.uniform(0, 0.02))
+            paid[role] += 1
+            return reply(request)
+
+        return respond
+
+    def grades(summary):
+        return sorted((row["id"], row["rollout"], row["prediction"], row["correct"]) for row in project.rows(summary))
+
+    servers = [serve(chaotic("model", solve)) for _ in range(3)]
+    judges = [serve(chaotic("judge", compare_sections)) for _ in range(2)]
+    command = ("run", spec, *pool(servers), *pool(judges, "judge.model"), "timeout=2")
+    for kill in range(1, KILLS + 1):
+        process = project.start(*command)
+        for target in (70 * kill - 30, 70 * kill):
+            while paid["model"] < target:
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.002)
+            if target == 40:
+                servers[0].stop()
+            if target == 180:
+                servers[0].start()
+        process.kill()
+        process.communicate()
+    summary = project.json(*command)
+
+    planned = QUESTIONS * ROLLOUTS
+    assert len(stored(project)) == len(stored(project, "grades")) == planned
+    assert paid["model"] - planned <= (KILLS + 1) * CONCURRENCY
+    assert paid["judge"] - planned <= KILLS * CONCURRENCY
+    calm = (*pool([serve(solve)]), *pool([serve(compare_sections)], "judge.model"))
+    clean = project.json("run", spec, *calm, "output=clean")
+    assert 0 < clean["metrics"]["accuracy"] < 1
+    assert (grades(summary), summary["metrics"]) == (grades(clean), clean["metrics"])
