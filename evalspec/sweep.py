@@ -45,7 +45,7 @@ def sweep(spec: str, arguments: Sequence[str], *, fresh: bool) -> tuple[list[Job
     # Beside the runs, since a cluster's jobs share that disk but not the temporary folder.
     folder.create(output / ".sweeps")
     exchange = Path(tempfile.mkdtemp(dir=output / ".sweeps")).absolute()
-    # Hydra would log and store these, so a key typed into a URL travels in a file of its own.
+    # Hydra gets only the jobs' numbers, since its own grammar and interpolation would misread some overrides.
     (exchange / "jobs.json").write_text(json.dumps([spec, str(Path.cwd()), jobs, varied]), encoding="utf-8")
     try:
         failure = _launch(exchange, len(jobs), for_hydra)

@@ -70,5 +70,7 @@ def with_defaults(value: Any, node: Node = SCHEMA) -> Any:
         return value
     keep = node.get("x-keep-null")
     given = {key: item for key, item in value.items() if item is not None or keep or key not in node["properties"]}
-    defaults = {key: copy.deepcopy(own["default"]) for key, own in node["properties"].items() if "default" in own}
-    return {key: with_defaults(item, child(node, key)) for key, item in {**defaults, **given}.items()}
+    for key, own in node["properties"].items():
+        if "default" in own:
+            given.setdefault(key, copy.deepcopy(own["default"]))
+    return {key: with_defaults(item, child(node, key)) for key, item in given.items()}

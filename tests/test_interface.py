@@ -1,0 +1,97 @@
+"""The public names, flags and keys. A release may add to these lists, and must never take from them."""
+
+import inspect
+import re
+import runpy
+
+import pytest
+from project import ROOT
+
+import evalspec
+from evalspec.cli import COMMANDS, Exit, parser_of
+from evalspec.shipped import CONF, PROMPTS
+
+FLAGS = {
+    "run": "-m --multirun --fresh --against --json",
+    "validate": "--live --reveal",
+    "grade": "--json",
+    "show": "--wrong --errors --id --rollout --reveal --json",
+    "export": "--format --to --sample --reveal",
+    "compare": "--gate --json",
+    "calibrate": "--json",
+    "report": "--to --reveal",
+    "list": "",
+    "init": "--input --ideal",
+    "import": "--to",
+}
+SPEC_KEYS = """
+name description defaults template data data.path data.sha256 data.fields data.fields.id data.fields.input
+data.fields.ideal data.fields.files data.fields.prediction data.where data.decrypt data.decrypt.method
+data.decrypt.columns data.decrypt.key data.private system few_shot few_shot.count few_shot.data few_shot.data.path
+few_shot.data.sha256 few_shot.select few_shot.same few_shot.fields few_shot.fields.input few_shot.fields.ideal rollouts
+model model.name model.label model.provider model.base_url model.api_key_env model.rpm model.api model.price
+model.price.input model.price.output sampling sampling.temperature sampling.top_p sampling.max_tokens sampling.stop
+sampling.extra grading grading.extract grading.extract.regex grading.mode grading.ignore_case grading.compat judge
+judge.model judge.prompt judge.labels judge.marker judge.schema judge.field judge.confidence judge.confidence.field
+judge.confidence.method judge.metrics judge.sampling judge.concurrency agent agent.preset agent.protocol agent.tools
+agent.tools[].search agent.tools[].search.engine agent.tools[].search.url agent.tools[].search.api_key_env
+agent.tools[].search.results agent.tools[].visit agent.tools[].visit.allow_hosts agent.tools[].visit.block_hosts
+agent.tools[].visit.max_chars agent.tools[].visit.timeout agent.tools[].read_file agent.tools[].read_file.max_chars
+agent.tools[].mcp agent.tools[].mcp.command agent.tools[].mcp.env agent.tools[].mcp.url agent.tools[].mcp.api_key_env
+agent.tools[].mcp.timeout agent.max_turns agent.max_seconds agent.max_context_tokens needs_tools concurrency timeout
+retries outage limit seed shard budget budget.tokens budget.usd group_by output folder demo format
+"""
+SUMMARY_KEYS = """
+format name model path status demo closed_book shard counts counts.samples counts.rollouts counts.planned counts.graded
+counts.errors counts.ungraded counts.pending counts.truncated counts.refusals counts.no_answer counts.reused
+counts.unattached metrics intervals bounds per_rollout groups behavior behavior.correct_only usage usage.model
+usage.model.requests usage.model.input_tokens usage.model.output_tokens usage.model.usd usage.model.unmetered
+usage.model.estimated_tokens usage.judge causes unattached against against.path against.samples against.decision
+against.interval provenance provenance.version provenance.data_digest provenance.grader provenance.model
+provenance.model.name provenance.model.label provenance.model.reported provenance.model.urls provenance.model.adjusted
+provenance.judge
+"""
+SHIPPED = """
+browsecomp-en browsecomp-zh gaia gaia-official gsm8k hle mmlu simpleqa trivia webwalker xbench-deepsearch
+embedded research equivalence extraction extraction-zh factuality
+"""
+MEMBERS = {
+    "Eval": "grade prompt eval_sample ask run needs_ideal reuse_grades",
+    "Sample": "id input messages question ideal ideals row",
+    "Answer": "id text reply reasoning termination transcript",
+    "Grade": "answer_id correct reason score",
+    "Run": "rows",
+}
+ROW_KEYS = """
+id rollout input ideal prediction correct status extracted score label confidence reason values error termination groups
+input_tokens output_tokens reasoning prompt transcript
+"""
+
+
+def test_python_names_and_arguments():
+    assert set(evalspec.__all__) == {*MEMBERS, "EvalspecError", "__version__", "load_run", "run", "run_async"}
+    for name, members in MEMBERS.items():
+        assert set(members.split()) <= set(dir(getattr(evalspec, name)))
+    for function in (evalspec.run, evalspec.run_async):
+        assert list(inspect.signature(function).parameters)[:3] == ["spec", "overrides", "fresh"]
+    assert evalspec.Grade.__struct_fields__[:4] == tuple(MEMBERS["Grade"].split())
+    run = evalspec.load_run(path=next((ROOT / "tests/format1/runs/judged").iterdir()))
+    assert set(ROW_KEYS.split()) <= next(run.rows(reveal=True)).keys()
+
+
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() | FLAGS.keys()))
+def test_a_command_has_its_flags_and_an_example(command):
+    text = parser_of(command).format_help()
+    assert set(FLAGS[command].split()) <= set(re.findall(r"-[\w-]+", text.partition("examples:")[0]))
+    assert f"evalspec {command}" in text.partition("examples:")[2]
+
+
+@pytest.mark.parametrize(("name", "keys"), [("spec", SPEC_KEYS), ("summary", SUMMARY_KEYS)], ids=["spec", "summary"])
+def test_keys(name, keys):
+    page = runpy.run_path(str(ROOT / "docs/generate.py"))["page"](name)
+    assert set(re.findall(r"^\| `([^`]+)`", page, re.MULTILINE)) == set(keys.split())
+
+
+def test_exit_codes_and_shipped_names():
+    assert list(Exit) == [0, 1, 2, 3, 130]
+    assert set(SHIPPED.split()) <= {path.stem for path in [*CONF.rglob("*.yaml"), *PROMPTS.glob("*.jinja")]}
