@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalspec import limits
-from evalspec.data.formats import READERS, read_rows
+from evalspec.data.formats import READERS, read_rows, text
 from evalspec.errors import EvalspecError
 
 COLUMNS = {"id", "input", "question", "ideal", "answer"}
@@ -211,6 +211,34 @@ def test_oversize_content_is_refused_without_being_loaded(read, monkeypatch, nam
         assert tracemalloc.get_traced_memory()[1] < 5_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "filler"),
+    [
+        ("a.jsonl.gz", "", "\n"),
+        ("a.jsonl.gz", f"{ONE}\n{TWO}\n", " \r\n"),
+        ("a.jsonl.gz", "", "\n" * 900 + f"{ONE}\n"),
+        ("a.jsonl.gz", "", " " * 10_000 + "\n"),
+        ("a.json.gz", "[\n", "\n"),
+        ("a.csv.gz", CSV, '"",\n'),
+        ("a.csv.gz", CSV, "---,---\n"),
+        ("a.tsv.gz", "question\tanswer\n", "\t\n"),
+    ],
+    ids=["only", "after-rows", "between-rows", "long", "in-a-list", "empty-cells", "rules", "tabs"],
+)
+def test_a_flood_of_empty_lines_is_refused_before_its_end(read, monkeypatch, name, start, filler):
+    monkeypatch.setattr(limits, "ROW_BYTES", 20_000)
+    monkeypatch.setattr(text, "MOST_EMPTY_LINES", 1000)
+    flood = gzip.compress((start + filler * (1_000_000 // len(filler))).encode(), 1)
+    with pytest.raises(EvalspecError, match="empty lines are over the limit"):
+        read(name, flood[:-12])  # Its end would give another error.
+
+
+def test_a_double_spaced_file_may_be_of_any_length(read, monkeypatch):
+    monkeypatch.setattr(text, "MOST_EMPTY_LINES", 10)
+    rows, problems = read("a.jsonl", f"{ONE}\n\n" * 100 + "\n" * 10)
+    assert (len(rows), problems) == (100, [])
 
 
 OVERSIZE = [

@@ -10,7 +10,8 @@ from typing import Any
 
 from evalspec import limits
 from evalspec.data.formats import table
-from evalspec.data.formats.files import Rows, lines, too_large
+from evalspec.data.formats.files import Rows, too_large
+from evalspec.data.formats.text import lines
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)
 _LONGEST_HEADER = 100_000
