@@ -2,10 +2,13 @@ import json
 import shlex
 from urllib.request import urlopen
 
+import pyarrow
 import pytest
+from hub import serve_hub
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from project import SHARED, model, needs_shared, sums
+from test_formats import parquet, workbook
 
 from evalspec.cli import main
 from evalspec.compiler import compile_spec
@@ -174,6 +177,64 @@ def test_a_glob_stays_a_glob(init, project):
     for part in "12":
         project.write(f"parts/{part}.csv", f"Question;Answer\nQ{part};Lima\n")
     assert len(init(None, data="parts/*.csv", name="specs/new")[0].samples) == 2
+
+
+TABLE = [["Problem", "Gold", "Topic"], ["Twice 9?", 18, "sums"], ["Half of 5?", 2.5, "sums"]]
+TITLED = [["Autumn quiz"], [], *TABLE]
+CSV = "".join(",".join(map(str, cells)) + "\n" for cells in TABLE).encode()
+PARQUET = parquet(pyarrow.table({name: cells for name, *cells in zip(*TABLE, strict=True)}))
+
+
+def check_is_the_table(plan):
+    assert [(sample.input, sample.ideals) for sample in samples_of(plan)][1:] == [("Half of 5?", ["2.5"])]
+    assert is_right(plan, "That makes 18.")
+    assert not is_right(plan, "18 less 1 is 17")
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path_factory):
+    with serve_hub(monkeypatch, tmp_path_factory.mktemp("hub")) as served:
+        yield served
+
+
+@pytest.mark.parametrize(
+    ("data", "content"),
+    [
+        ("a.xlsx", workbook(data=TABLE)),
+        ("a.XLSX", workbook(notes=[["Read me"]], data=TITLED)),
+        ("a.xlsx", workbook(log=[["When", "Who"], *[["May", "me"]] * 9], data=TABLE)),
+        ("a.parquet", PARQUET),
+    ],
+    ids=["workbook", "title-and-notes", "beside-a-fuller-sheet", "parquet"],
+)
+def test_workbooks_and_parquet_become_specs(init, project, data, content):
+    (project.path / data).write_bytes(content)
+    check_is_the_table(init(None, data=data)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "query"),
+    [("a b.csv", CSV, ""), ("a.csv", CSV, "?v=${x}#top"), ("a.xlsx", workbook(data=TITLED), "")],
+    ids=["space", "query", "workbook"],
+)
+def test_a_url_stays_in_the_spec_and_is_downloaded_once(init, hub, name, content, query):
+    url = hub.publish(name, content) + query
+    plan, _ = init(None, data=url, name="specs/new")
+    check_is_the_table(plan)
+    assert (plan.settings["data"]["path"], len(hub.requests)) == (url, 1)
+
+
+def test_a_glob_on_the_hub_stays_a_glob(init, hub):
+    hub.add("o/quiz", "data/test-0.parquet", PARQUET)
+    plan, _ = init(None, data="hf://datasets/o/quiz/data/test-*.parquet", name="specs/new")
+    check_is_the_table(plan)
+    assert plan.settings["data"]["path"] == "hf://datasets/o/quiz/data/test-*.parquet"
+
+
+def test_a_url_that_gives_no_data_leaves_no_spec(init, project, hub):
+    assert "HTTP 404" in init(None, data=f"{hub.cdn_url}/gone.csv", code=2)[1]
+    assert "HTML page" in init(None, data=hub.publish("a.csv", b"<html>"), code=2)[1]
+    assert not (project.path / "new.yaml").exists()
 
 
 ODD = [

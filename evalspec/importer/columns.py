@@ -31,9 +31,10 @@ _MOST_LISTED = 40
 class Columns:
     """All rows of a source. `names` are the columns that every row has, and `notes` explain each guess."""
 
-    def __init__(self, source: str, named: Sequence[str]) -> None:
+    def __init__(self, source: str, asked: str | None, ideal: str | None) -> None:
         problems: list[str] = []
-        wanted = {name.casefold() for name in (*DEFAULT_COLUMNS["input"], *DEFAULT_COLUMNS["ideal"], "id", *named)}
+        # These names pick a table's header and a workbook's sheet.
+        wanted = {"id", *_likely_names("input", asked), *_likely_names("ideal", ideal)}
         self.source = source
         self.rows: list[Row] = [row for path in locate(source) for _, row in read_rows(path, problems, wanted)]
         if problems or not self.rows:
@@ -89,7 +90,7 @@ class Columns:
 
     def _by_name(self, part: str, taken: str | None) -> str | None:
         # A column that some rows lack is still the one meant, and those rows are then reported.
-        found = self.called(*DEFAULT_COLUMNS[part], *_SYNONYMS[part].split(), among=self.seen)
+        found = self.called(*_likely_names(part), among=self.seen)
         found = [name for name in found if name != taken and any(value not in (None, "") for value in self[name])]
         if len(found) > 1 or (found and found[0].strip().casefold() not in DEFAULT_COLUMNS[part]):
             rivals = f", rather than {' or '.join(map(quoted, found[1:]))}" * (len(found) > 1)
@@ -109,6 +110,10 @@ class Columns:
             f"{self.source}: {cause}. Its columns are {self.listing()}. "
             "Name the questions with --input COLUMN, and the right answers with --ideal COLUMN."
         )
+
+
+def _likely_names(part: str, named: str | None = None) -> list[str]:
+    return [*DEFAULT_COLUMNS[part], *([named.casefold()] if named else _SYNONYMS[part].split())]
 
 
 def as_field(column: str) -> str:

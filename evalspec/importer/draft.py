@@ -27,7 +27,7 @@ class Draft(NamedTuple):
 
 def draft(spec: Path, source: str, asked: str | None, ideal: str | None) -> Draft:
     """`asked` and `ideal` are columns, or None to guess them."""
-    data = Columns(source, [name for name in (asked, ideal) if name])
+    data = Columns(source, asked, ideal)
     asked, ideal = data.input_and_ideal(asked, ideal)
     is_text = all(isinstance(value, str) for value in data[asked])
     options = find_options(data, ideal) if is_text else None
