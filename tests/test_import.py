@@ -8,10 +8,10 @@ from project import SHARED, model, needs_shared, sums
 
 from evalspec.compiler import compile_spec
 from evalspec.evals.rubric import Rubric
-from evalspec.importer.conversion import convert
-from evalspec.importer.folder import write_files
-from evalspec.importer.prompts import convert_prompt
-from evalspec.importer.registry import Registry
+from evalspec.importer.from_registry.conversion import convert
+from evalspec.importer.from_registry.folder import write_files
+from evalspec.importer.from_registry.prompts import convert_prompt
+from evalspec.importer.from_registry.registry import Registry
 from evalspec.importer.text import file_stems
 from evalspec.spec.load import load_spec
 from evalspec.templating import Template

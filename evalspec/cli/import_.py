@@ -3,13 +3,13 @@ import textwrap
 from pathlib import Path
 
 from evalspec.cli import Exit
-from evalspec.cli.init import as_argument
 from evalspec.cli.output import say
 from evalspec.errors import EvalspecError, log
-from evalspec.importer.conversion import Conversion, convert, is_missing, is_pointer
-from evalspec.importer.entries import DEFAULT_JUDGE
-from evalspec.importer.folder import write_files
-from evalspec.importer.registry import Registry
+from evalspec.importer import DEFAULT_JUDGE
+from evalspec.importer.from_registry.conversion import Conversion, convert, is_missing, is_pointer
+from evalspec.importer.from_registry.folder import write_files
+from evalspec.importer.from_registry.registry import Registry
+from evalspec.importer.text import as_argument
 
 EXAMPLES = """\
   evalspec import ~/evals --to imported

@@ -1,5 +1,4 @@
 import argparse
-import shlex
 from pathlib import Path
 
 from evalspec.cli import Exit
@@ -7,7 +6,8 @@ from evalspec.cli.output import say
 from evalspec.compiler import compile_spec
 from evalspec.data.sources import is_remote
 from evalspec.errors import EvalspecError
-from evalspec.importer.draft import draft
+from evalspec.importer.from_data.draft import draft
+from evalspec.importer.text import as_argument
 from evalspec.secrets import redact
 
 EXAMPLES = """\
@@ -52,9 +52,3 @@ def main(args: argparse.Namespace) -> Exit:
     say(f"  evalspec run {word} model=gpt-4o-mini")
     say(f"  evalspec run {word} model=NAME model.base_url=http://127.0.0.1:8000/v1")
     return Exit.COMPLETE
-
-
-def as_argument(path: Path) -> str:
-    """The path in a command to paste, where it must not pass for a flag or an override."""
-    text = path.as_posix()
-    return shlex.quote(f"./{text}" if text.startswith(("-", "~")) else text)

@@ -1,11 +1,13 @@
-"""Other people's names and words, written so that YAML, OmegaConf, Jinja and a file system keep them as text."""
+"""Other people's names and words, written so that YAML, OmegaConf, Jinja, a shell and a disk keep them as text."""
 
 import json
 import os
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from evalspec.jsonio import digest
 from evalspec.shipped import SCHEMAS
 from evalspec.spec import schema
 from evalspec.spec.schema import KeyPath
+from evalspec.templating import Template
 
 # Editors that use yaml-language-server complete and check a file that starts with this.
 SCHEMA_LINE = f"# yaml-language-server: $schema={(SCHEMAS / 'spec.schema.json').as_uri()}\n"
@@ -60,6 +63,29 @@ def jinja_text(text: str) -> str:
 def jinja_cell(column: str) -> str:
     # Braces are escaped, since a field with {{ inside its expression is rendered as text.
     return f"row[{quoted(column, also='{}')}]"
+
+
+def as_field(column: str) -> str:
+    """The setting that reads a column, even one whose name looks like a template."""
+    return column if column and "{{" not in column and "{%" not in column else "{{ " + jinja_cell(column) + " }}"
+
+
+def as_variable(column: str) -> str:
+    """The column in a Jinja expression: by its bare name, unless that means something else there."""
+    with suppress(ValueError):
+        if (
+            column.isidentifier()
+            and column not in ("loop", "each")
+            and Template(f"{{{{ {column} }}}}").names == {column}
+        ):
+            return column
+    return jinja_cell(column)
+
+
+def as_argument(path: Path) -> str:
+    """The path in a command to paste, where it must not pass for a flag or an override."""
+    text = path.as_posix()
+    return shlex.quote(f"./{text}" if text.startswith(("-", "~")) else text)
 
 
 def path_from(folder: Path, path: Path) -> str:

@@ -2,18 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from evalspec.data.fields import DEFAULT_COLUMNS, Row, as_label
 from evalspec.data.formats import read_rows
 from evalspec.data.sources import locate
 from evalspec.errors import EvalspecError
-from evalspec.importer.text import jinja_cell, quoted
-from evalspec.templating import Template
-
-# A field that reads no column gives no value, and a row without an id gets its number.
-ROW_NUMBER = "{{ none }}"
+from evalspec.importer import ROW_NUMBER
+from evalspec.importer.text import as_field, quoted
 
 # In order of preference, after the default names.
 _SYNONYMS = {
@@ -114,20 +110,3 @@ class Columns:
 
 def _likely_names(part: str, named: str | None = None) -> list[str]:
     return [*DEFAULT_COLUMNS[part], *([named.casefold()] if named else _SYNONYMS[part].split())]
-
-
-def as_field(column: str) -> str:
-    """The setting that reads a column, even one whose name looks like a template."""
-    return column if column and "{{" not in column and "{%" not in column else "{{ " + jinja_cell(column) + " }}"
-
-
-def as_variable(column: str) -> str:
-    """The column in a Jinja expression: by its bare name, unless that means something else there."""
-    with suppress(ValueError):
-        if (
-            column.isidentifier()
-            and column not in ("loop", "each")
-            and Template(f"{{{{ {column} }}}}").names == {column}
-        ):
-            return column
-    return jinja_cell(column)

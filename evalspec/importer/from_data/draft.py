@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalspec.data.sources import is_remote
-from evalspec.importer.columns import Columns, as_field, as_variable
-from evalspec.importer.entries import DEFAULT_JUDGE
-from evalspec.importer.ideals import BY_LETTER, grading_for
-from evalspec.importer.options import OPTION_COLUMNS, find_options
-from evalspec.importer.text import SCHEMA_LINE, as_yaml, path_from, quoted
+from evalspec.importer import DEFAULT_JUDGE
+from evalspec.importer.from_data.columns import Columns
+from evalspec.importer.from_data.ideals import BY_LETTER, grading_for
+from evalspec.importer.from_data.options import OPTION_COLUMNS, find_options
+from evalspec.importer.text import SCHEMA_LINE, as_field, as_variable, as_yaml, path_from, quoted
 from evalspec.templating import expression
 
 _CONTEXT_COLUMNS = ("instruction", "context", "passage", "paragraph", "article", "story")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evalspec.data.fields import as_label
-from evalspec.importer.columns import Columns, as_variable
-from evalspec.importer.text import quoted
+from evalspec.importer.from_data.columns import Columns
+from evalspec.importer.text import as_variable, quoted
 from evalspec.templating import expression
 
 LETTERS = "ABCDEFGHIJ"

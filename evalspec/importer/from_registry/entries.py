@@ -7,14 +7,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from evalspec.importer.columns import ROW_NUMBER, as_field
-from evalspec.importer.prompts import EvalType, Prompt, convert_prompt
-from evalspec.importer.registry import Registry, Skip, checked
-from evalspec.importer.text import file_stem, path_from
+from evalspec.importer import DEFAULT_JUDGE, ROW_NUMBER
+from evalspec.importer.from_registry.prompts import EvalType, Prompt, convert_prompt
+from evalspec.importer.from_registry.registry import Registry, Skip, checked
+from evalspec.importer.text import as_field, file_stem, path_from
 from evalspec.jsonio import digest
-
-# openai/evals lets the model under test judge itself, so the judges of two runs would differ.
-DEFAULT_JUDGE = "gpt-4o-mini"
 
 _Name = Annotated[str, Meta(min_length=1)]
 _Tokens = Annotated[int, Meta(ge=1)]
@@ -120,6 +117,7 @@ def _add_judge(entry: Entry, args: _Classify, registry: Registry) -> None:
     file = f"prompts/{file_stem(name)}-{digest(ascii([name, args.eval_type, constants]))[:8]}.jinja"
     entry.settings["data"]["fields"]["input"] = as_field(prompt.columns[0])
     entry.settings["sampling"] = _sampling(args.sample_kwargs)
+    # openai/evals lets the model under test judge itself, so the judges of two runs would differ.
     entry.settings["judge"] = {"model": DEFAULT_JUDGE, "prompt": file, "sampling": _sampling(args.eval_kwargs)}
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from evalspec.data.formats import read_rows
 from evalspec.errors import EvalspecError
-from evalspec.importer.entries import Entry, convert_entry
-from evalspec.importer.registry import Registry, Skip
+from evalspec.importer.from_registry.entries import Entry, convert_entry
+from evalspec.importer.from_registry.registry import Registry, Skip
 from evalspec.importer.text import SCHEMA_LINE, as_yaml, file_stems, quoted
 from evalspec.jsonio import well_formed
 from evalspec.templating import find_column

@@ -1,0 +1,1 @@
+"""`evalspec init`: guesses a spec from a data file. `draft` is the way in."""

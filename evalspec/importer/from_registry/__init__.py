@@ -1,0 +1,1 @@
+"""`evalspec import`: converts an openai/evals registry into specs. `conversion` is the way in."""
