@@ -1,12 +1,14 @@
 import argparse
+import os
 import textwrap
 from pathlib import Path
 
 from evalspec.cli import Exit
 from evalspec.cli.output import say
+from evalspec.data.formats.files import is_lfs_pointer
 from evalspec.errors import EvalspecError, log
 from evalspec.importer import DEFAULT_JUDGE
-from evalspec.importer.from_registry.conversion import Conversion, convert, is_missing, is_pointer
+from evalspec.importer.from_registry.conversion import Conversion, convert
 from evalspec.importer.from_registry.folder import write_files
 from evalspec.importer.from_registry.registry import Registry
 from evalspec.importer.text import as_argument
@@ -62,7 +64,8 @@ def _list(title: str, groups: dict[str, list[str]]) -> None:
 
 def _advise(done: Conversion, registry: Registry, to: Path) -> None:
     files = {path for entry in done.entries.values() for path in entry.files}
-    missing, pointers = set(filter(is_missing, files)), set(filter(is_pointer, files))
+    missing = {path for path in files if not os.path.exists(path)}  # noqa: PTH110 (never raises)
+    pointers = set(filter(is_lfs_pointer, files))
     absent = missing | pointers
     if absent:
         say(

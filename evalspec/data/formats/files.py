@@ -27,11 +27,17 @@ def check_is_file(path: Path) -> None:
 def check_holds_data(path: Path, place: str) -> None:
     """Refuse what a clone or a download leaves in place of the data."""
     check_is_file(path)
-    start = first_bytes(path)
-    if _LFS_POINTER.match(start):
+    if is_lfs_pointer(path):
         raise EvalspecError(f"{place}: this is a Git LFS pointer, not the data. In its repository, run: git lfs pull")
-    if _WEB_PAGE.match(start):
+    if _WEB_PAGE.match(first_bytes(path)):
         raise EvalspecError(f'{place}: this is an HTML page, not the data. Use the "raw" or "download" link.')
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    try:
+        return path.is_file() and _LFS_POINTER.match(first_bytes(path)) is not None
+    except OSError:
+        return False
 
 
 def too_large(path: Path, number: int) -> EvalspecError:
