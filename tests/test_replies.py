@@ -8,6 +8,8 @@ from endpoint import chat, error
 from project import SHARED, add, model, needs_shared, number_in, sums
 from scripts import asked, both_providers, reach, stored
 
+from evalspec.models.apis import APIS
+
 TEMPERATURE = "Unsupported value: 'temperature' does not support 0 with this model. Only the default (1) is supported."
 MAX_TOKENS = (
     "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
@@ -111,3 +113,22 @@ def test_a_base_model_gets_a_prompt_to_complete(project, serve, provider):
     request = endpoint.requests[0]
     assert (request.path, request.body["max_tokens"], request.body["stop"]) == ("/v1/completions", 512, ["\nUser:"])
     assert request.last.endswith("?\n\nAssistant:")
+
+
+@pytest.mark.parametrize(
+    ("reason", "ending"),
+    [("max_output_tokens", "truncated"), ("max_messages", "truncated"), ("content_filter", "refusal")],
+)
+def test_an_incomplete_response_is_never_taken_for_a_whole_answer(reason, ending):
+    body = {"status": "incomplete", "incomplete_details": {"reason": reason}, "output": []}
+    assert APIS["responses"].read(body).ending == ending
+
+
+def test_a_rows_own_tool_call_reaches_the_responses_api_with_its_result():
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    messages = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c", "content": "x"}]
+    items = APIS["responses"].write(messages, {}, [])["input"]
+    assert [(item["type"], item["call_id"]) for item in items[1:]] == [
+        ("function_call", "c"),
+        ("function_call_output", "c"),
+    ]

@@ -7,13 +7,8 @@ from evalspec.records import Message, text_of
 
 Body = dict[str, Any]
 
-_ENDINGS = {
-    "length": "truncated",
-    "max_tokens": "truncated",
-    "max_output_tokens": "truncated",
-    "model_length": "truncated",
-}
-_ENDINGS |= {"content_filter": "refusal", "refusal": "refusal", "safety": "refusal"}
+_ENDINGS = dict.fromkeys(["length", "max_tokens", "model_length"], "truncated")
+_ENDINGS |= dict.fromkeys(["content_filter", "refusal", "safety"], "refusal")
 # The server gave up halfway, so the text is not what the model would have said.
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "failed", "cancelled", "queued", "in_progress")
 
@@ -81,10 +76,12 @@ def _write_response(messages: list[Message], settings: Body, tools: list[Body]) 
             items.append(
                 {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text_of(message)}
             )
-        elif isinstance(message["content"], list) and message["role"] != "assistant":
+        elif isinstance(message.get("content"), list) and message["role"] != "assistant":
             items.append({"role": message["role"], "content": [_input_part(part) for part in message["content"]]})
         else:
             items.append({"role": message["role"], "content": text_of(message)})
+            calls = message.get("tool_calls") or ()
+            items += [{"type": "function_call", "call_id": call["id"], **call["function"]} for call in calls]
     body = {"input": items, **settings}
     if "max_tokens" in body:
         body["max_output_tokens"] = body.pop("max_tokens")
@@ -97,7 +94,8 @@ def _write_response(messages: list[Message], settings: Body, tools: list[Body]) 
 
 def _input_part(part: Body) -> Body:
     if part.get("type") == "image_url":
-        return {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
+        image = part["image_url"]
+        return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
     return {"type": "input_text", "text": part["text"]} if part.get("type") == "text" else part
 
 
@@ -124,7 +122,9 @@ def _read_response(body: Body) -> Said:
     }
     message = {"role": "assistant", "content": text_of({"content": parts}), "output": output}
     message |= {key: value for key, value in extras.items() if value}
-    reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
+    reason = body.get("status")
+    if reason == "incomplete":  # for any of a growing list of reasons
+        reason = "refusal" if (body.get("incomplete_details") or {}).get("reason") == "content_filter" else "length"
     return Said(message, _ending(reason, message))
 
 

@@ -1,14 +1,13 @@
 """A model that llama.cpp serves on loopback for the length of the run."""
 
 import asyncio
-import threading
-from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
 from evalspec.models import local
 from evalspec.models.providers.compatible import Http
+from evalspec.models.providers.daemons import Daemons
 from evalspec.models.transport import Response
 
 
@@ -20,21 +19,15 @@ class Provider(Http):
         name = block["name"].removeprefix("local:")
         self._name = str(folder / name) if (folder / name).is_file() else name
         local.check(self._name)
-        self.urls, self.slots = ["local"], local.SLOTS  # its port differs in every run, and so identifies nothing
+        # In place of a URL, whose port differs in every run: a file that is replaced brings the warning about reuse.
+        file = Path(self._name)
+        self.urls = [f"local:{file.name}@{file.stat().st_mtime:.0f}" if file.is_file() else "local"]
+        self.slots = local.SLOTS
 
     async def _open(self, resources: AsyncExitStack) -> None:
         server = local.serve(self._name)
-        started: Future[str] = Future()
-        started.set_running_or_notify_cancel()
-
-        def start() -> None:
-            try:
-                started.set_result(server.__enter__())
-            except Exception as error:
-                started.set_exception(error)
-
         # A daemon, so that Ctrl-C need not wait for a download. A server that starts after all is then stopped.
-        threading.Thread(target=start, daemon=True).start()
+        started = Daemons().submit(server.__enter__)
         resources.callback(
             started.add_done_callback, lambda _: started.exception() or server.__exit__(None, None, None)
         )

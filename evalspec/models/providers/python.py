@@ -7,36 +7,18 @@ import inspect
 import json
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from evalspec.errors import EvalspecError, RolloutError, log
 from evalspec.jsonio import digest
+from evalspec.models.providers.daemons import Daemons
 from evalspec.models.transport import Response, Transport
 from evalspec.records import Message
 from evalspec.secrets import redact
 from evalspec.usercode import describe, import_object, source_digest
 
 _SECONDS_TO_CANCEL = 1
-
-
-class _Daemons(ThreadPoolExecutor):
-    """A daemon thread for each call, so that a hung one holds up neither the others nor the exit."""
-
-    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        done: Future[Any] = Future()
-        done.set_running_or_notify_cancel()
-
-        def call() -> None:
-            try:
-                done.set_result(function(*args, **kwargs))
-            except BaseException as error:
-                done.set_exception(error)
-
-        threading.Thread(target=call, daemon=True).start()
-        return done
 
 
 class Provider(Transport):
@@ -57,7 +39,7 @@ class Provider(Transport):
         self.urls = [f"python:{digest(*sources)[:8]}"]
 
     async def post(self, url: str, path: str, body: dict[str, Any]) -> Response:
-        result = await asyncio.wrap_future(_Daemons().submit(self._call, body))
+        result = await asyncio.wrap_future(Daemons().submit(self._call, body))
         if inspect.isawaitable(result):
             result = await self._in_own_loop(result)
         try:
@@ -82,14 +64,14 @@ class Provider(Transport):
         loop = Provider._loop
         if loop is None:
             loop = Provider._loop = asyncio.new_event_loop()
-            loop.set_default_executor(_Daemons())
-            _Daemons().submit(loop.run_forever)
+            loop.set_default_executor(Daemons())
+            Daemons().submit(loop.run_forever)
         try:
             result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), loop))
         except asyncio.CancelledError:
             alive = threading.Event()
             loop.call_soon_threadsafe(alive.set)
-            if not await asyncio.wrap_future(_Daemons().submit(alive.wait, _SECONDS_TO_CANCEL)):
+            if not await asyncio.wrap_future(Daemons().submit(alive.wait, _SECONDS_TO_CANCEL)):
                 log.warning(f"{self._name} blocks its event loop, and so its other calls. Make it a plain def.")
                 Provider._loop = None if Provider._loop is loop else Provider._loop
             raise
