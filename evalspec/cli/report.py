@@ -4,6 +4,7 @@ from pathlib import Path
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_reveal
 from evalspec.errors import EvalspecError, log
+from evalspec.limits import MB
 from evalspec.report.html.render import render
 from evalspec.store.folder import replace_file
 from evalspec.store.run import open_run
@@ -31,5 +32,5 @@ def main(args: argparse.Namespace) -> Exit:
         replace_file(args.to, [page])
     except OSError as error:
         raise EvalspecError(f"{args.to}: {error.strerror}. Check the path, its rights and the free space.") from None
-    log.info(f"Wrote {args.to} ({len(page) / 1e6:,.1f} MB).")
+    log.info(f"Wrote {args.to} ({len(page) / MB:,.1f} MB).")
     return Exit.COMPLETE

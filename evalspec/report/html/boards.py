@@ -118,11 +118,6 @@ def _entry(run: StoredRun, hidden: bool) -> Entry:
     if hidden:  # a run that is not marked private would still show the questions of one that is
         run = replace(run, settings=run.settings | {"data": run.settings["data"] | {"private": True}})
     summary = summarize(run)
-    if hidden:  # a server may quote the prompt
-        causes: dict[str, int] = defaultdict(int)
-        for cause, count in summary["causes"].items():
-            causes[cause.partition(":")[0]] += count
-        summary["causes"] = causes
     return Entry(run, summary, shareable(summary["model"]), [shareable(note) for note in warnings(summary)])
 
 

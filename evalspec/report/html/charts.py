@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from evalspec.report.html.boards import Board, Entry
-from evalspec.report.html.tables import Cell, Table, amount, dollars, score_cell
+from evalspec.report.html.formatting import amount, dollars
+from evalspec.report.html.tables import Cell, Table, score_cell
 
 _MOST_TICKS = 8
 # Costs that are further apart than this get a logarithmic axis.

@@ -1,10 +1,10 @@
 """Describes runs by their settings, with nothing of the machine that they ran on."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from evalspec.report.html.formatting import as_text
 from evalspec.secrets import redact
 from evalspec.store.run import StoredRun
 
@@ -49,7 +49,7 @@ def _differences(key: str, values: list[Any]) -> Iterator[tuple[str, list[str]]]
                 yield from _differences(inner, [value.get(name) for value in values])
     elif any(value != values[0] for value in values):
         variants = [value for at, value in enumerate(values) if value is not None and value not in values[:at]]
-        texts = [shareable(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)) for v in variants]
+        texts = [shareable(as_text(variant)) for variant in variants]
         if max(map(len, texts)) > _LONGEST_VALUE or len(set(texts)) < len(texts):
             texts = ["set"] if len(texts) == 1 else [f"variant {number}" for number in range(1, len(texts) + 1)]
         yield key, ["not set" if value is None else texts[variants.index(value)] for value in values]

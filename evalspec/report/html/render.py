@@ -12,7 +12,9 @@ from evalspec.errors import EvalspecError, log
 from evalspec.limits import MB
 from evalspec.report.html import charts, tables
 from evalspec.report.html.boards import boards
+from evalspec.report.html.formatting import points
 from evalspec.report.html.samples import Samples
+from evalspec.report.html.setup import setup_table
 from evalspec.report.notes import percent, span
 from evalspec.store.run import StoredRun
 from evalspec.version import __version__
@@ -39,8 +41,8 @@ def render(runs: list[StoredRun], *, reveal: bool = False) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "span": span, "points": _points, "count": "{:,}".format, "json": _json}
-    environment.globals |= {"charts": charts, "tables": tables}
+    environment.filters |= {"percent": percent, "span": span, "points": points, "count": "{:,}".format, "json": _json}
+    environment.globals |= {"charts": charts, "tables": tables, "setup_table": setup_table}
     text = environment.get_template("page.html").render(
         benchmarks=list(zip(found, samples, strict=True)),
         style=style,
@@ -65,7 +67,3 @@ def _hash(source: str) -> str:
 def _json(value: object) -> Markup:
     """Without a "<", nothing can end the script element that holds it or open a comment there."""
     return Markup(msgspec.json.encode(value).replace(b"<", b"\\u003c").decode())
-
-
-def _points(difference: float) -> str:
-    return f"{100 * difference:+.1f}".replace("-", "−")

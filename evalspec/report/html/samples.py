@@ -1,11 +1,11 @@
 """What the sample browser shows: each question, with every run's rollouts of it."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
 from evalspec.records import Message, question_of
 from evalspec.report.html.boards import Board, shared_questions
+from evalspec.report.html.formatting import as_text, tokens
 from evalspec.report.html.names import shareable
 from evalspec.report.html.texts import Texts
 from evalspec.report.html.transcript import steps
@@ -35,7 +35,7 @@ class Samples:
         listed: dict[int, Listed] = {}
         for position, (run, places) in enumerate(zip(runs, _places(runs), strict=True)):
             for row in rows(run, reveal=not board.hidden):
-                question, ideal = self.answers.add(question_of(row["input"])), self.answers.add(_written(row["ideal"]))
+                question, ideal = self.answers.add(question_of(row["input"])), self.answers.add(as_text(row["ideal"]))
                 if (item := listed.get(places[row["id"]])) is None:
                     item = listed[places[row["id"]]] = Listed(row["id"], question, ideal, [], [[] for _ in runs])
                 item.groups += [group for group in row["groups"].items() if group not in item.groups]
@@ -61,7 +61,7 @@ class Samples:
             "answer": add(answer),
             "extracted": row["extracted"] not in (None, answer) and add(row["extracted"] or "(nothing)"),
             "reason": add(shareable(row["reason"]) if row["correct"] is None else row["reason"]),
-            "values": row["values"] and add(_written(row["values"])),
+            "values": row["values"] and add(as_text(row["values"])),
             "error": row["error"] and add(shareable(row["error"])),
             "facts": add(_facts(row)),
             "thinking": not row["transcript"] and self.steps.add("\n".join(filter(None, thoughts))),
@@ -90,16 +90,12 @@ def _places(runs: list[StoredRun]) -> list[dict[str, int]]:
     return [places[position] for position in range(len(runs))]
 
 
-def _written(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def _facts(row: Row) -> str:
     found = [
         row["label"] and f"verdict {row['label']}",
         row["score"] not in (None, 0, 1) and f"score {row['score']:.3g}",
         row["confidence"] is not None and f"confidence {row['confidence']:.0%}",
         row["termination"] not in (None, "answer") and f"ended by {row['termination']}",
-        row["input_tokens"] is not None and f"{row['input_tokens']:,} tokens in, {row['output_tokens']:,} out",
+        tokens(row["input_tokens"], row["output_tokens"]),
     ]
     return " · ".join(fact for fact in found if fact)

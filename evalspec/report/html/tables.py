@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 
 from evalspec.compare.pairing import Score, score_of
 from evalspec.report.html.boards import Board, Entry
-from evalspec.report.html.names import differences, shareable
+from evalspec.report.html.formatting import amount
 from evalspec.report.notes import percent, span
 
 _MOST_GROUPS = 60
 _MOST_TOOLS = 8
-_NONE = "–"
 
 
 class Cell(NamedTuple):
     """`notes` go below the text. With `share` and `interval`, the score is drawn too."""
 
-    text: str = _NONE
+    text: str = "–"
     notes: tuple[str, ...] = ()
     share: float | None = None
     interval: list[float] | None = None
@@ -33,19 +32,6 @@ class Table(NamedTuple):
     rows: list[tuple[Any, list[Cell]]]
     corner: str = "Run"
     left_out: int = 0
-
-
-def amount(value: float) -> str:
-    """Three digits, or all those before the point."""
-    return (
-        f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
-        if value and math.isfinite(value)
-        else f"{value:g}"
-    )
-
-
-def dollars(value: float) -> str:
-    return f"${value:,.2f}" if value >= 0.1 or not value else f"${amount(value).rstrip('0')}"
 
 
 def score_cell(entry: Entry, metric: str) -> Cell:
@@ -137,50 +123,6 @@ def terminations(board: Board) -> Table | None:
     names = sorted({name for own in found for name in own}, key=lambda name: (name != "answer", name))
     columns = {name: [Cell(percent(own.get(name, 0)), share=own.get(name, 0)) for own in found] for name in names}
     return None if names == ["answer"] else _by_run(entries, columns)
-
-
-def setup(board: Board) -> Table:
-    """What is needed to find each run again and to repeat it, and every setting in which the runs differ."""
-    described = [_described(entry) for entry in board.entries]
-    lines = {name: [own[name] for own in described] for name in described[0]}
-    lines |= differences([entry.run for entry in board.entries])
-    rows = [
-        (name, [Cell(text or _NONE) for text in (texts if len(set(texts)) > 1 else texts[:1])])
-        for name, texts in lines.items()
-        if any(texts)
-    ]
-    return Table(board.entries, rows, "Setting")
-
-
-def _described(entry: Entry) -> dict[str, str]:
-    settings, origin, usage = entry.run.settings, entry.summary["provenance"], entry.summary["usage"]
-    judge = origin["judge"]
-    grading = _listed(settings["grading"] | ({} if settings["template"] == "match" else {"mode": None}))
-    found = {
-        "Served as": ", ".join(origin["model"]["reported"][:5]),
-        "Sampling": _listed({key: value for key, value in settings.get("sampling", {}).items() if key != "extra"}),
-        "Examples": str(settings.get("few_shot", {}).get("count") or ""),
-        "Grading": settings["template"] + (grading and f" ({grading})"),
-        "Judge": judge and shareable(judge["label"] or judge["name"]),
-        "Model's usage": _used(usage["model"]),
-        "Judge's usage": _used(usage["judge"]),
-        "Data digest": origin["data_digest"],
-        "Folder": entry.run.path.resolve().name,
-        "evalspec": origin["version"],
-    }
-    return {name: shareable(text or "") for name, text in found.items()}
-
-
-def _listed(block: dict[str, Any]) -> str:
-    return ", ".join(f"{key} {value}" for key, value in block.items() if value is not None and value is not False)
-
-
-def _used(used: dict[str, Any] | None) -> str:
-    if not used or not used["requests"]:
-        return ""
-    tokens = used["input_tokens"] is not None and f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out"
-    cost = used["usd"] is not None and dollars(used["usd"])
-    return ", ".join(part for part in (f"{used['requests']:,} requests", tokens, cost) if part)
 
 
 def _by_run(entries: list[Entry], columns: dict[str, list[Cell]]) -> Table | None:

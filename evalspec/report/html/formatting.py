@@ -1,0 +1,30 @@
+"""Numbers and values as the page writes them."""
+
+import json
+import math
+
+
+def amount(value: float) -> str:
+    """Three digits, or all those before the point."""
+    return (
+        f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
+        if value and math.isfinite(value)
+        else f"{value:g}"
+    )
+
+
+def dollars(value: float) -> str:
+    return f"${value:,.2f}" if value >= 0.1 or not value else f"${amount(value).rstrip('0')}"
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.1f}".replace("-", "−")
+
+
+def tokens(read: int | None, written: int | None) -> str:
+    """Nothing if no server counted them."""
+    return "" if read is None else f"{read:,} tokens in, {written:,} out"
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
