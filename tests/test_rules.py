@@ -7,7 +7,8 @@ import pytest
 from evalspec.rules import compat
 from evalspec.rules.extract import extractor
 from evalspec.rules.fuzzy import f1
-from evalspec.rules.match import parse_number, vote
+from evalspec.rules.match import vote
+from evalspec.rules.numbers import parse_number
 from evalspec.rules.structure import json_ideals, json_vote
 from evalspec.rules.text import reasoning_of, strip_reasoning
 from evalspec.rules.verdict import as_label, read_verdict

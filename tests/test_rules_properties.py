@@ -12,7 +12,8 @@ from evalspec.rules import compat
 from evalspec.rules.extract import answer_tag, boxed, choice, final_answer, last_number
 from evalspec.rules.fuzzy import f1, fuzzy
 from evalspec.rules.includes import includes
-from evalspec.rules.match import MODES, parse_number, vote
+from evalspec.rules.match import MODES, vote
+from evalspec.rules.numbers import parse_number
 from evalspec.rules.structure import json_ideals, json_match, json_vote
 from evalspec.rules.text import normalize, strip_reasoning
 from evalspec.rules.verdict import read_verdict

@@ -6,7 +6,7 @@ import string
 from collections import Counter
 from typing import Any
 
-from evalspec.rules.structure import alternatives, not_json
+from evalspec.rules.structure import json_alternatives, not_json
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:an?|the)\b")
@@ -42,7 +42,7 @@ def _words(text: str) -> list[str]:
 def json_ideals(ideal: Any) -> list[Any]:
     """A row's ideal as alternatives, parsed as Python does. Raises ValueError if one is not JSON."""
     values = []
-    for item in alternatives(ideal):
+    for item in json_alternatives(ideal):
         try:
             values.append(json.loads(item) if isinstance(item, str) else item)
         except (ValueError, RecursionError) as error:

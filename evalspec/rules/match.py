@@ -8,8 +8,6 @@ from collections.abc import Callable
 from evalspec.rules.numbers import number_key, parse_number, plain_signs
 from evalspec.rules.text import splits_word
 
-__all__ = ["MODES", "parse_number", "vote"]
-
 _NUMBER_GOES_ON = re.compile(r"(?<=\d)(?:[.,/:\u2009\u202f]\d|\{,\}\d|\^[-{\d]|⁻)|(?<=\d[.,/:])\d")
 _LIST_SEPARATOR = re.compile("[,;]")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)

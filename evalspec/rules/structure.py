@@ -21,7 +21,7 @@ def unfence(text: str) -> str:
     return body[language.end() if language else 0 :].strip()
 
 
-def alternatives(ideal: Any) -> list[Any]:
+def json_alternatives(ideal: Any) -> list[Any]:
     """A list of texts is alternatives. Any other ideal, a list too, is the only one."""
     return ideal if isinstance(ideal, list) and ideal and all(isinstance(item, str) for item in ideal) else [ideal]
 
@@ -29,7 +29,7 @@ def alternatives(ideal: Any) -> list[Any]:
 def json_ideals(ideal: Any) -> list[Any]:
     """A row's ideal as parsed alternatives. Raises ValueError if one is not JSON."""
     values = []
-    for item in alternatives(ideal):
+    for item in json_alternatives(ideal):
         try:
             values.append(_parse(unfence(item) if isinstance(item, str) else json.dumps(item)))
         except (ValueError, TypeError, RecursionError) as error:
