@@ -17,7 +17,8 @@ import pytest
 
 from evalspec.errors import EvalspecError
 from evalspec.models import local
-from evalspec.models.local import files, hub, smollm
+from evalspec.models.local import files, smollm
+from evalspec.models.local.choice import choose
 
 FRANCE, PARIS = "What is the capital of France?", "The capital of France is Paris."
 SPLIT = ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
@@ -39,7 +40,7 @@ SPLIT = ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
     ],
 )
 def test_a_repo_gives_all_parts_of_one_model(listed, choice, chosen):
-    assert hub.choose("o/r", listed, choice) == chosen
+    assert choose("o/r", listed, choice) == chosen
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_a_repo_gives_all_parts_of_one_model(listed, choice, chosen):
 )
 def test_a_repo_without_one_clear_model_is_refused(listed, choice, message):
     with pytest.raises(EvalspecError, match=message):
-        hub.choose("o/r", listed, choice)
+        choose("o/r", listed, choice)
 
 
 @pytest.mark.parametrize(

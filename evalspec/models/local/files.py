@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evalspec.errors import EvalspecError, log, require
 from evalspec.models.local import hub, smollm
+from evalspec.models.local.choice import choose
 
 HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<choice>.+))?", re.ASCII)
 NAMES = "Name a GGUF file, or a Hugging Face repo as owner/repo, owner/repo:Q4_K_M or owner/repo:file.gguf."
@@ -26,14 +27,14 @@ def fetch(name: str) -> Path:
     if not (match := _on_hub(name)):
         return _gguf_file(name)
     try:
-        return _small_model() if is_small_model(name) else _repo_file(match["repo"], match["choice"])
+        return _embedded_model() if is_embedded_model(name) else _repo_file(match["repo"], match["choice"])
     except OSError as error:
         raise EvalspecError(
             f"local:{name}: cannot store the model ({error}). Free some space, or set EVALSPEC_CACHE to another folder."
         ) from None
 
 
-def is_small_model(name: str) -> bool:
+def is_embedded_model(name: str) -> bool:
     return name.lower() == smollm.REPO.lower()
 
 
@@ -66,7 +67,7 @@ def _folder() -> Path:
     return folder
 
 
-def _small_model() -> Path:
+def _embedded_model() -> Path:
     from filelock import FileLock
 
     path = _folder() / f"SmolLM2-135M-Instruct-{smollm.REVISION[:12]}.gguf"
@@ -89,7 +90,7 @@ def _repo_file(repo: str, choice: str | None) -> Path:
         paths = [Path(line) for line in note.read_text(encoding="utf-8").splitlines()] if note.is_file() else []
         if not paths or not all(path.is_file() for path in paths):
             revision, files = hub.list_files(repo)
-            chosen = hub.choose(repo, files, choice)
+            chosen = choose(repo, files, choice)
             log.warning("Fetching %s from %s. This happens once.", chosen[0], repo)
             paths = hub.download(repo, revision, chosen)
             note.with_suffix(".part").write_text("\n".join(map(str, paths)), encoding="utf-8")

@@ -50,7 +50,7 @@ def serve(name: str) -> Iterator[str]:
 def _process(name: str) -> Iterator[str]:
     files.check(name)
     settings = {"path": str(files.fetch(name)), "name": name, "slots": SLOTS}
-    if files.is_small_model(name):
+    if files.is_embedded_model(name):
         settings |= {"context_tokens": smollm.CONTEXT_TOKENS, "reply_tokens": smollm.REPLY_TOKENS}
     with (
         tempfile.TemporaryFile() as output,
