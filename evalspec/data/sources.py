@@ -117,8 +117,7 @@ def _check_digest(source: str, paths: list[Path], expected: str | None, fix: str
     digest = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
+            hashlib.file_digest(file, lambda: digest)
     if digest.hexdigest() != expected.strip().lower():
         raise EvalspecError(
             f"{redact(source)}: its sha256 is {digest.hexdigest()}, but {expected} is expected. "
