@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from evalspec.errors import EvalspecError
 from evalspec.tools import open_tools
-from evalspec.tools.formats import excerpt
+from evalspec.tools.documents import excerpt
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from test_tools import call_all
 from evalspec.errors import RolloutError
 from evalspec.tools import can_read
 from evalspec.tools.calls import CallError
-from evalspec.tools.formats import Document
+from evalspec.tools.documents import Document
 from evalspec.tools.reader import Reader
 
 

@@ -1,4 +1,8 @@
-"""The tools an agent may call. Each is a module here whose `open_tool(**settings)` yields its functions."""
+"""The tools an agent may call. Each is a module here whose `open_tool(**settings)` yields its functions.
+
+`open_tool` is an async context manager, and read_file.py a short example. A function raises CallError for what the
+model should read, and RolloutError when the tool is down. A new tool is also named in NAMES and in the spec's schema.
+"""
 
 import importlib
 from collections import Counter
@@ -8,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from evalspec.errors import EvalspecError, did_you_mean
-from evalspec.tools.formats import can_read
+from evalspec.tools.documents import can_read
 
 __all__ = ["Tool", "can_read", "named_tools", "open_tools"]
 

@@ -17,7 +17,7 @@ from typing import Self
 from evalspec.errors import RolloutError, require
 from evalspec.limits import MB
 from evalspec.tools.calls import CallError, cause
-from evalspec.tools.formats import Document
+from evalspec.tools.documents import Document
 
 WORKERS = min(4, os.cpu_count() or 1)
 # Parsers keep caches and seldom hand memory back, so a worker is replaced once it has read this much.

@@ -16,8 +16,8 @@ from yarl import URL
 
 from evalspec.errors import RolloutError, log
 from evalspec.tools.calls import OFFSET, CallError, Function, batch_of, batch_schema, cause, offset_of, run_batch
-from evalspec.tools.download import download
-from evalspec.tools.formats import Document
+from evalspec.tools.documents import Document
+from evalspec.tools.fetch import fetch
 from evalspec.tools.guard import Guard
 from evalspec.tools.reader import Reader
 
@@ -64,16 +64,16 @@ class _Visitor:
             try:
                 with tempfile.TemporaryDirectory(prefix="evalspec-", ignore_cleanup_errors=True) as folder:
                     deadline = time.monotonic() + self.timeout
-                    document = await self._download(url, Path(folder, "page"))
+                    document = await self._fetch(url, Path(folder, "page"))
                     return await self.reader.read(document, offset, self.max_chars, deadline - time.monotonic())
             except OSError as error:
                 raise RolloutError(f"visit: this machine could not fetch or keep a page: {cause(error)}") from None
 
-    async def _download(self, address: str, path: Path) -> Document:
+    async def _fetch(self, address: str, path: Path) -> Document:
         try:
             async with asyncio.timeout(self.timeout):
                 url = URL(address)
-                document = await download(url, self.guard, path)
+                document = await fetch(url, self.guard, path)
         except (TimeoutError, aiohttp.ClientError, ValueError, IndexError) as error:  # yarl raises the last two.
             if getattr(error, "errno", None) in _OUR_FAULTS:
                 raise

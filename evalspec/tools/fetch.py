@@ -8,7 +8,7 @@ from yarl import URL
 
 from evalspec.limits import MB
 from evalspec.tools.calls import CallError
-from evalspec.tools.formats import KINDS, Document
+from evalspec.tools.documents import KINDS, Document
 from evalspec.tools.guard import Guard
 
 PAGE_BYTES = 20 * MB
@@ -16,7 +16,7 @@ REDIRECTS = 10
 HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; evalspec)", "Accept": "text/html, application/pdf, */*;q=0.8"}
 
 
-async def download(url: URL, guard: Guard, path: Path) -> Document:
+async def fetch(url: URL, guard: Guard, path: Path) -> Document:
     cookies = aiohttp.CookieJar()  # Some sites set one and redirect. It lasts for this download only.
     for _ in range(REDIRECTS + 1):
         guard.check(url)
