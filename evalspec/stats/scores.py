@@ -1,8 +1,9 @@
 """A run's scores, from how many of each question's graded rollouts are right."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import sqrt
+from operator import truediv
 
 from evalspec.stats.intervals import Estimate, mean_estimate, moments
 
@@ -12,26 +13,20 @@ Outcomes = Mapping[tuple[int, int], int]
 
 def accuracy(outcomes: Outcomes, rollouts: int) -> Estimate | None:
     """The mean over questions of the share of graded rollouts that are right."""
-    return _estimate(_shares(outcomes), rollouts)
+    return _estimate(_scores(outcomes, truediv), rollouts)
 
 
 def pass_at(k: int, outcomes: Outcomes, rollouts: int) -> Estimate | None:
     """pass@k: the chance that any of k rollouts is right, over questions with at least k grades."""
     ways = _ways_to_choose(k, outcomes)
-    scores: Counter[float] = Counter()
-    for (right, graded), questions in outcomes.items():
-        if graded >= k:
-            scores[(ways[graded] - ways[graded - right]) / ways[graded]] += questions
+    scores = _scores(outcomes, lambda right, graded: (ways[graded] - ways[graded - right]) / ways[graded], k)
     return _estimate(scores, rollouts)
 
 
 def pass_all(k: int, outcomes: Outcomes, rollouts: int) -> Estimate | None:
     """pass^k: the chance that all of k rollouts are right, over questions with at least k grades."""
     ways = _ways_to_choose(k, outcomes)
-    scores: Counter[float] = Counter()
-    for (right, graded), questions in outcomes.items():
-        if graded >= k:
-            scores[ways[right] / ways[graded]] += questions
+    scores = _scores(outcomes, lambda right, graded: ways[right] / ways[graded], k)
     return _estimate(scores, rollouts)
 
 
@@ -41,7 +36,7 @@ def bootstrap_std(outcomes: Outcomes) -> float | None:
     if n < 2:
         return None
     half = n // 2
-    _, variance = moments(_shares(outcomes))
+    _, variance = moments(_scores(outcomes, truediv))
     return sqrt(variance / half * (n - half) / (n - 1))
 
 
@@ -57,11 +52,13 @@ def majority(votes: Iterable[tuple[str, bool]]) -> float:
     return sum(winning) / len(winning)
 
 
-def _shares(outcomes: Outcomes) -> Counter[float]:
-    shares: Counter[float] = Counter()
+def _scores(outcomes: Outcomes, score: Callable[[int, int], float], fewest_grades: int = 1) -> Counter[float]:
+    """How many questions have each value of `score(right, graded)`."""
+    scores: Counter[float] = Counter()
     for (right, graded), questions in outcomes.items():
-        shares[right / graded] += questions
-    return shares
+        if graded >= fewest_grades:
+            scores[score(right, graded)] += questions
+    return scores
 
 
 def _estimate(scores: Counter[float], rollouts: int) -> Estimate | None:
