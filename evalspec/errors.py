@@ -30,7 +30,7 @@ class RolloutError(Exception):
 def did_you_mean(word: object, options: Iterable[object]) -> str:
     """The fix for a misspelt name: the closest option, or else all of them."""
     names = {str(option).lower(): str(option) for option in options}
-    if close := difflib.get_close_matches(str(word).lower(), names, n=1):
+    if close := difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.7):
         return f'Did you mean "{names[close[0]]}"?'
     return f"Use one of: {', '.join(names.values())}."
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 FORMAT = 1
+HIDDEN = "[private]"
 
 Message = dict[str, Any]
 
@@ -183,6 +184,8 @@ def alternatives(ideal: Any) -> list[str]:
         return [ideal]
     if isinstance(ideal, list):
         return [text for item in ideal for text in alternatives(item)]
+    if isinstance(ideal, bool):
+        return [str(ideal).lower(), str(ideal)]
     if isinstance(ideal, float):
         # A table with one gap turns every 18 into 18.0, so both spellings are right.
         written = format(Decimal(repr(ideal)), "f")

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Iterable, Mapping
 
 from evalspec.errors import EvalspecError
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|AUTH|AUTHORIZATION)(?![A-Z])", re.IGNORECASE)
 _IN_URL = re.compile(r"(://)[^/\s@]{1,500}(?=@)|([?&][\w-]{0,30}(?:key|token|secret|sig)=)[^&\s\"']+", re.IGNORECASE)
 # Anything shorter is a placeholder such as "EMPTY", and masking it would garble ordinary words.
 _SHORTEST = 8
@@ -24,9 +25,22 @@ def read_key(variable: str, place: str) -> str:
     return key
 
 
-def redact(text: str) -> str:
-    """The text with keys masked: those we read, those in the environment, and credentials inside URLs."""
-    keys = _read | {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)}
-    for key in sorted((key for key in keys if len(key) >= _SHORTEST), key=len, reverse=True):
+def keys_in(variables: Mapping[str, str]) -> set[str]:
+    found = {value.strip() for name, value in variables.items() if SECRET_NAME.search(name)}
+    return {key for key in found if len(key) >= _SHORTEST}
+
+
+def known_keys() -> set[str]:
+    """Those that we have read, and those in the environment."""
+    return keys_in(os.environ) | {key for key in _read if len(key) >= _SHORTEST}
+
+
+def mask(text: str, keys: Iterable[str]) -> str:
+    for key in sorted(keys, key=len, reverse=True):
         text = text.replace(key, "***")
-    return _IN_URL.sub(r"\1\2***", text)
+    return text
+
+
+def redact(text: str) -> str:
+    """A message or a setting with all known keys masked, and any credentials inside URLs."""
+    return _IN_URL.sub(r"\1\2***", mask(text, known_keys()))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalspec.compiler import compile_spec
+from evalspec.disk import replace_file
 from evalspec.errors import EvalspecError, log, require
 from evalspec.models.providers import urls_of
 from evalspec.runner.execute import execute_now
@@ -81,7 +82,7 @@ def _validate(spec: str, jobs: list[list[str]]) -> tuple[Path, list[Path]]:
         except EvalspecError as error:
             problems += error.problems
             continue
-        output = output if model_folders else Path(plan.settings["output"]).expanduser()
+        output = output if model_folders else plan.path.parents[2]
         model_folders[plan.path.parent] = None
         for model in plan.models.values():
             # Jobs that would reuse each other's replies, and so hide any difference between the servers.
@@ -139,4 +140,4 @@ def _job(config: Any) -> None:
             (exchange / _INTERRUPTED).touch()
     except EvalspecError as error:
         outcome = [None, redact(str(error))]
-    folder.replace_file(exchange / f"{number}.json", [json.dumps(outcome).encode()])
+    replace_file(exchange / f"{number}.json", [json.dumps(outcome).encode()])

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 
@@ -28,12 +28,14 @@ class Template:
 
     def __init__(self, source: str, *, keep_value: bool = False) -> None:
         """With `keep_value`, a template that is one {{ expression }} gives its value, such as a list, not text."""
-        from jinja2 import TemplateSyntaxError, meta
+        from jinja2 import TemplateSyntaxError, meta, nodes
 
         environment = _environment()
         inner = source.strip().removeprefix("{{").removesuffix("}}")
         try:
-            self.names = meta.find_undeclared_variables(environment.parse(source))
+            tree = environment.parse(source)
+            self.names = meta.find_undeclared_variables(tree)
+            self._mentioned = {node.name for node in tree.find_all(nodes.Name)}  # also Jinja's own, such as range
             self._render: Callable[[dict[str, Any]], Any] = environment.from_string(source).render
             if keep_value and source.strip() == "{{" + inner + "}}" and "{{" not in inner and "{%" not in inner:
                 self._render = environment.compile_expression(inner, undefined_to_none=False)
@@ -43,11 +45,10 @@ class Template:
             raise ValueError("it is nested too deeply") from None
 
     def render(self, variables: dict[str, Any]) -> Any:
-        from jinja2 import Undefined, UndefinedError
+        from jinja2 import UndefinedError
 
         try:
-            value = self._render(variables)
-            return str(value) if isinstance(value, Undefined) else value  # str() raises, naming what is missing
+            return _plain(self._render(variables))
         except UndefinedError as error:
             raise UnknownName(str(error)) from None
         except Exception as error:
@@ -55,7 +56,7 @@ class Template:
 
     def over(self, row: dict[str, Any]) -> Any:
         """Render with the row's columns as variables, and the whole row as `row`."""
-        columns = {name: row[column] for name in self.names if (column := find_column(row, name))}
+        columns = {name: row[column] for name in self._mentioned if (column := find_column(row, name))}
         return self.render({"row": row} | columns)
 
 
@@ -68,6 +69,17 @@ def section(text: object, name: str) -> str:
 def expression(source: str) -> Template:
     """An expression, with or without {{ }} around it."""
     return Template("{{ " + source.strip().removeprefix("{{").removesuffix("}}") + " }}", keep_value=True)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON would hold it. The text of a generator or a function would end up in a prompt unnoticed."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Iterable):  # an undefined name raises here
+        return [_plain(item) for item in value]
+    raise TypeError(f"the value is a {type(value).__name__}, not data (a call needs its brackets)")
 
 
 @functools.cache
@@ -88,7 +100,7 @@ def _environment() -> Any:
     def refuse_null(value: Any) -> Any:
         if value is None:
             raise ValueError("a value is null, and would be written as the word None")
-        return value
+        return _plain(value)
 
     environment = Environment(undefined=StrictUndefined, finalize=refuse_null)
     environment.filters["section"] = section

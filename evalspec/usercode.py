@@ -16,8 +16,8 @@ from evalspec.jsonio import digest
 def import_object(name: str, place: str, folder: Path) -> Any:
     """`name` is module:object. The module may be installed, beside the spec or in the working folder."""
     module, colon, attribute = name.partition(":")
-    if not colon:
-        raise EvalspecError(f'{place}: "{name}" names no object. Write it as module:name.')
+    if not colon or module.endswith(".py"):
+        raise EvalspecError(f'{place}: "{name}" names no object. Write it as module:name, without .py.')
     sys.path += [path for path in (str(folder.resolve()), str(Path.cwd())) if path not in sys.path]
     importlib.invalidate_caches()
     try:
@@ -41,3 +41,8 @@ def describe(error: BaseException) -> str:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return f"{type(error).__name__}: {error}".encode(errors="replace").decode() + place
+
+
+def as_plain(value: Any) -> Any:
+    """For JSON: numpy's numbers become Python's, and any other object text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

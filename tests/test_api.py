@@ -18,10 +18,18 @@ class Close(Eval):
         print("noise")
         return Grade(answer.id, abs(int(answer.text) - int(sample.ideal)) <= 1, reason="near")
 
+class Careless(Eval):
+    def prompt(self, sample, rng):
+        return "Q: " + sample.question
+
+    def grade(self, sample, answer):
+        return [Grade(answer.id, True, reason=5), Grade(answer.id, True, score=7), "yes", True][sample.index]
+
 class TwoSteps(Eval):
     async def eval_sample(self, sample, rng):
         first = await self.ask([{"role": "user", "content": f"{rng.random()} {sample.question}"}])
         second = await self.ask([{"role": "user", "content": f"Is it {first.text}? {sample.question}"}])
+        await self.ask(f"Is it {first.text}? {sample.question}")  # the same again is another draw
         return second.text in sample.ideals
 
     async def run(self, recorder):
@@ -50,8 +58,14 @@ def test_a_custom_template_may_ask_what_it_likes_and_still_pays_once(project, se
     command = ["run", project.spec(sums(3), "template: mine:TwoSteps\n"), *model(endpoint)]
     project(*command)
     summary = project.json(*command)
-    assert (summary["metrics"]["halved"], len(endpoint.requests)) == (0.5, 6)
+    assert (summary["metrics"]["halved"], len(endpoint.requests)) == (0.5, 9)
     assert project.json("show", summary["path"])["metrics"] == summary["metrics"]
+
+
+def test_a_careless_template_cannot_damage_the_run_folder(project, serve):
+    project.write("mine.py", CUSTOM)
+    summary = project.json("run", project.spec(sums(4), "template: mine:Careless\n"), *model(serve(add)), code=3)
+    assert [row["correct"] for row in project.rows(summary)] == [None, None, None, True]
 
 
 def test_run_its_async_twin_and_load_run(project, serve, monkeypatch):

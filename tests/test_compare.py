@@ -54,6 +54,7 @@ def test_a_gate_needs_evidence_and_counts_missing_grades_against_b(project, reco
     lossy = recorded("lossy", "1" * 380 + "e" * 20)
     assert project.json("compare", many, lossy, "--gate", "0.02", code=1)["difference"] == 0
     project("compare", recorded("unsure", "0" * 380 + "e" * 20), recorded("none", "0" * 400), "--gate", "0.02", code=1)
+    project("compare", few, recorded("lost", "e" * 10), "--gate", "0.5", code=1)
     assert "fraction" in project("compare", many, many, "--gate", "2", code=2).stderr
 
 
@@ -88,7 +89,7 @@ def test_a_label_sheet_hides_the_verdicts_and_reads_back_as_a_spreadsheet_saves_
     project("export", run, "--sample", "60", "--to", "labels.csv")
     with (project.path / "labels.csv").open(encoding="utf-8-sig", newline="") as stream:
         rows = list(csv.DictReader(stream))
-    assert list(rows[0]) == ["id", "rollout", "question", "ideal", "prediction", "correct"]
+    assert list(rows[0]) == ["id", "rollout", "question", "ideal", "prediction", "correct", "check"]
     assert len({row["id"] for row in rows}) == 60 and {row["correct"] for row in rows} == {""}
     assert "may hold labels" in project("export", run, "--sample", "9", "--to", "labels.csv", code=2).stderr
 
@@ -101,6 +102,11 @@ def test_a_label_sheet_hides_the_verdicts_and_reads_back_as_a_spreadsheet_saves_
     assert result["agreement"] == pytest.approx(1 - missed / 59)
     assert 0.5 < result["interval"][0] < 0.75 < result["interval"][1]
     assert f"False fails: {missed}" in project("calibrate", run, "labels.csv").stdout
+
+    project.write("labels.jsonl", [row | {"correct": "yes"} for row in rows])
+    assert project.json("calibrate", run, "labels.jsonl")["labelled"] == 60
+    other = recorded("b", "1" * 200, ids=[f"{number:03}" for number in range(200)])
+    assert "another run's answer" in project("calibrate", other, "labels.jsonl", code=2).stderr
 
     project.write("labels.csv", "id,correct\n001,maybe\n999,yes\n002,yes\n2,no\n")
     stderr = project("calibrate", run, "labels.csv", code=2).stderr

@@ -65,7 +65,7 @@ def test_deepresearch_rounds_in_any_order_with_splits_errors_and_gaps(project):
         (*key, n): grade for key, found in wanted.items() for n, grade in enumerate(found, 1)
     }
     assert (summary["counts"]["errors"], summary["counts"]["no_answer"]) == (3, 1)
-    assert "missing from iter10.jsonl" in done.stderr and "group_by" in done.stderr
+    assert "missing from iter10.jsonl" in done.stderr
 
 
 def test_the_judge_is_not_paid_again_when_a_round_is_added(project, serve):
@@ -117,13 +117,16 @@ def test_questions_and_ideals_come_from_the_specs_data_by_id_or_question(project
         ([{"id": 1, "prediction": "a"}], [], "the spec's data cannot supply it"),
         ([{"id": 1, "input": "q", "ideal": "a", "prediction": "a"}] * 2, [], "already used"),
         ([{"input": "q", "ideal": "b", "prediction": "a"}], ["other.jsonl"], "differs from"),
+        ([{"id": 0, "question": "q", "answer": "a"}], ["data.fields.prediction=answer"], "cannot supply it"),
+        ([{"id": 5, "input": "q", "prediction": "a"}], ["data=other.jsonl"], 'id "5" is not once'),
+        ([{"id": 1, "input": "q", "prediction": "a"}], ["data=other.jsonl"], 'its question has the id "0"'),
         ([{"input": "q", "ideal": "a", "prediction": "a"}], ["./mine.jsonl"], "given twice"),
     ],
 )
 def test_files_that_cannot_be_graded_truthfully_are_refused(project, rows, arguments, message):
     project.write("spec.yaml", SPEC)
     project.write("mine.jsonl", rows)
-    project.write("other.jsonl", [{"input": "q", "ideal": "a", "prediction": "a"}])
+    project.write("other.jsonl", [{"input": text, "ideal": "a", "prediction": "a"} for text in "qr"])
     assert message in project("grade", "spec.yaml", "mine.jsonl", *arguments, code=2).stderr
 
 
@@ -138,8 +141,8 @@ def test_exports_grade_back_to_the_same_score(project, serve):
     assert grades(project, project.json("grade", spec, "out/iter1.jsonl", "out/iter2.jsonl")) == grades(
         project, summary
     )
-    project("export", summary["path"], "--to", "all.csv")
-    again = project.json("grade", spec, "all.csv", "data.where=rollout == '2'")
+    project("export", summary["path"], "--to", "all.jsonl")
+    again = project.json("grade", spec, "all.jsonl", "data.where=rollout == 2")
     assert again["per_rollout"] == summary["per_rollout"][1:]
 
 
@@ -162,6 +165,9 @@ def test_private_text_needs_reveal(project):
     for arguments in (["export", path], ["export", path, "--format", "csv"], ["show", path, "--id", "0"]):
         assert "hidden" not in project(*arguments).stdout
     assert "--reveal" in project("export", path, "--format", "iter", "--to", "out", code=2).stderr
+    for form, message in (("jsonl", "without --reveal"), ("csv", "only a jsonl one")):
+        project("export", path, "--to", f"all.{form}")
+        assert message in project("grade", "spec.yaml", f"all.{form}", code=2).stderr
     assert "hidden question" in project("export", path, "--reveal").stdout
 
 
@@ -193,3 +199,45 @@ def test_nq301_gives_the_published_counts_and_fuzzy_agrees_with_the_annotators(p
     people = [json.loads(line)["human"] for line in command[-1].read_bytes().splitlines()]
     ours = [row["correct"] for row in project.rows(project.json(*command, "template=fuzzy"))]
     assert sum(a == b for a, b in zip(people, ours, strict=True)) / 1490 >= 0.775
+
+
+def test_rows_that_only_their_system_messages_tell_apart(project):
+    def rows(order):
+        chats = [[{"role": "system", "content": f"Passage {n}"}, {"role": "user", "content": "True?"}] for n in order]
+        return [
+            {"input": chat, "ideal": "yes", "prediction": ["no", "yes"][n % 2]}
+            for n, chat in zip(order, chats, strict=True)
+        ]
+
+    project.write("spec.yaml", SPEC)
+    for name, order in (("a", [0, 1, 2, 3]), ("b", [3, 2, 1, 0]), ("c", [4, 5, 6, 7])):
+        project.write(f"{name}.jsonl", rows(order))
+    assert project.json("grade", "spec.yaml", "a.jsonl", "b.jsonl")["metrics"]["pass@2"] == 0.5
+    a, b, c = (project.json("grade", "spec.yaml", f"{name}.jsonl")["path"] for name in "abc")
+    assert project.json("compare", a, b)["only_a"] == 0
+    project("compare", a, c, code=2)
+
+
+def test_other_peoples_columns_are_not_read_as_deepresearchs(project):
+    shots = [{"role": role, "content": text} for role, text in (("user", "What is 0 plus 0?"), ("assistant", "0"))]
+    asked = [*shots, {"role": "user", "content": "What is 3 plus 3?"}, {"role": "assistant", "content": "6"}]
+    rows = [
+        {"input": "What is 1 plus 1?", "prediction": "so it is 2", "termination": "stop"},
+        {"input": "What is 2 plus 2?", "prediction": "[Failed]", "error": "timeout", "termination": "error"},
+        {"messages": asked},
+    ]
+    project.write("mine.jsonl", rows)
+    spec = project.spec(sums(5), "template: match\ngrading: {extract: last_number}\n")
+    done = project("grade", spec, "mine.jsonl", "--json", code=3)
+    assert [row["correct"] for row in project.rows(json.loads(done.stdout))] == [True, None, True]
+    assert "2 questions of the spec's data" in done.stderr
+
+
+def test_an_export_replaces_only_an_export(project, serve):
+    path = project.json("run", project.spec(sums(2)), *model(serve(add)))["path"]
+    for target in ("data.jsonl", f"{path}/../answers.jsonl", f"{path}/samples.jsonl"):
+        assert "the file exists" in project("export", path, "--to", target, code=2).stderr
+    for target in ("all.jsonl", "all.jsonl", "all.csv", "all.csv"):
+        project("export", path, "--to", target)
+    project.write("out/iter2.jsonl", "")
+    assert "another export" in project("export", path, "--format", "iter", "--to", "out", code=2).stderr

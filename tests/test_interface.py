@@ -64,7 +64,7 @@ MEMBERS = {
 }
 ROW_KEYS = """
 id rollout input ideal prediction correct status extracted score label confidence reason values error termination groups
-input_tokens output_tokens reasoning prompt transcript
+input_tokens output_tokens form reasoning prompt transcript
 """
 
 

@@ -159,9 +159,24 @@ def test_shards_run_together_or_apart_and_add_up_with_no_new_request(project, se
     assert [(shard["shard"], shard["counts"]["samples"]) for shard in shards] == [("1/3", 8), ("2/3", 8), ("3/3", 8)]
     assert "[shard 1/3]" in project("show", shards[0]["path"]).stdout
     shutil.copytree(project.path / "elsewhere", project.path / "runs", dirs_exist_ok=True)
+    assert "other shards" in project(*command, "shard=1/3", "--fresh", code=2).stderr
     whole = project.json(*command)
     assert (whole["shard"], whole["counts"]["reused"], whole["metrics"]["accuracy"]) == (None, 48, 15 / 24)
     assert len(endpoint.requests) == 48
+
+
+def test_a_run_without_its_own_models_answers_is_refused(project, serve):
+    spec, endpoint = project.spec(sums(2)), serve(add)
+    a, b = (project.path / project.json("run", spec, *model(endpoint, name))["path"] for name in "ab")
+    for copy in (project.path / "alone", b.parent / "copied"):
+        assert "Copy the model's whole folder" in project("show", shutil.copytree(a, copy), code=2).stderr
+
+
+def test_a_mistyped_judge_does_not_displace_the_latest_run(project, serve):
+    command = ["run", project.spec(sums(2)), *model(serve(add))]
+    path = project.json(*command)["path"]
+    project(*command, "template=judge", *model(serve(lambda request: error(401, "no")), "j", "judge.model"), code=2)
+    assert project.json("show", Path(path).parent)["path"] == path
 
 
 def test_a_runs_own_spec_runs_again(project, serve):

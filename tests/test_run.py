@@ -115,6 +115,29 @@ def test_a_question_that_is_in_the_file_of_examples_gets_one_example_fewer(proje
     assert done.stdout.count("What is 0 plus 0?") == 1 and "1 questions are among" in done.stderr
 
 
+def test_a_templates_values_are_plain_data(project):
+    project.spec([{"range": "q", "found": [{"t": "a"}, {"t": "b"}]}])
+    fields = ["data.fields.input={{ range }}?", "data.fields.ideal={{ found | map(attribute='t') }}"]
+    assert "[user] q?\n[ideal] a OR b" in project("validate", "spec.yaml", *fields).stdout
+
+
+def test_cells_that_were_probably_meant_otherwise_bring_a_warning(project):
+    project.write("sheet.csv", """question,answer,hard\nq,"['a', 'b']",false\nr,5.0,true\n""")
+    stderr = project("validate", project.spec([], "template: match\n"), "data=sheet.csv", "data.where=hard").stderr
+    assert all(
+        part in stderr
+        for part in ("csv:2: the ideal looks like a list", "csv:3: the ideal looks like a number", "keeps all")
+    )
+
+
+def test_no_key_reaches_the_run_folder(project, serve):
+    project.env |= {"GATEWAY_AUTH": "first-secret", "TOKENIZER_NAME": "org/tokenizer"}
+    extra = ["sampling.extra.user=${oc.env:GATEWAY_AUTH}", "sampling.extra.api_key=second-secret"]
+    summary = project.json("run", project.spec(sums(1)), *model(serve(add), "org/tokenizer"), *extra)
+    assert not [path for path in (project.path / "runs").rglob("*.*") if b"secret" in path.read_bytes()]
+    assert project.json("show", summary["path"])["model"] == "org/tokenizer"
+
+
 def test_all_mistakes_are_reported_together_before_any_request(project, serve):
     endpoint = serve(add)
     project.write(
@@ -143,6 +166,9 @@ def test_all_mistakes_are_reported_together_before_any_request(project, serve):
         (sums(3), ["data.fields.input={{ input.__class__ }}"], "data.fields.input"),
         (sums(3), ["rollouts=2", "sampling.extra.seed=1"], "the same draw"),
         ([{"input": "q", "ideal": "four"}], ["grading.mode=number"], "is not a number"),
+        ([{"input": "q", "ideal": {"a": 1}}], [], "is an object"),
+        (sums(3), ["data.fields.input={{ input.strip }}"], "not data"),
+        (sums(3), ["data.fields.ideal={{ [ideal, nope] }}"], "'nope' is undefined"),
         ([], [], "no rows"),
     ],
 )

@@ -79,6 +79,8 @@ def test_defaults_come_from_the_schema(load):
         (["judge=embedded"], "judge.model.name", "local:HuggingFaceTB/SmolLM2-135M-Instruct"),
         (["name=a\\${model}"], "name", "a${model}"),
         (["name=${folder}-${limit}", "folder=f${limit}", "limit=${seed}"], "name", "f123-123"),
+        (["name=null"], "name", "my"),
+        (["data=~nobody-here/x"], "data.path", "~nobody-here/x"),
         (["limit=${seed}"], "limit", 123),
     ],
 )
@@ -152,6 +154,13 @@ def test_a_users_judge_inherits_no_shipped_url_or_key(arguments):
     assert judge.get("base_url", "http://mine/v1") == "http://mine/v1"
 
 
+def test_another_model_takes_neither_the_key_nor_the_label_nor_the_price_of_the_specs(load):
+    text = BASE + "model: {name: a, label: step9, api_key_env: A_KEY, price: {input: 1, output: 1}}\n"
+    assert {"label", "price"} <= load(text, "model=a").get("model").keys()
+    other = load(text, "model=qwen2.5-72b-instruct").get("model")
+    assert other["api_key_env"] == "DASHSCOPE_API_KEY" and not {"label", "price"} & other.keys()
+
+
 def test_the_demo_applies_only_without_a_model_and_under_the_overrides(load):
     text = BASE + "demo: {model: tiny, data: demo.jsonl, limit: 2}\n"
     demo, real = load(text, "limit=5"), load(text, "model=m")
@@ -188,6 +197,8 @@ def test_the_demo_applies_only_without_a_model_and_under_the_overrides(load):
         ("hydra: {}", [], 'unknown key "hydra"'),
         ("", ["modle=m"], 'override "modle=m": unknown key "modle". Did you mean "model"?'),
         ("", ["temperature=0"], 'Did you mean "sampling.temperature"?'),
+        ("", ["judge.base_url=http://a"], 'Did you mean "judge.model.base_url"?'),
+        ('output: "a\\0"', [], "my.yaml:3: output holds a NUL"),
         ("", ["template=fuzy"], 'Did you mean "fuzzy"?'),
         ("", ["limit=ten"], "It must be a whole number"),
         ("", ["model=a,b"], "Add -m"),

@@ -4,9 +4,11 @@ import base64
 import os
 import time
 from contextlib import AsyncExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from evalspec.jsonio import digest
 from evalspec.models.model import Model
 from evalspec.records import FORMAT, Answer, Message, Sample, Turn, reasoning_field, text_of
 
@@ -24,6 +26,11 @@ class Direct:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.settings: Any = None  # what, besides the model and its messages, makes a request the same one
+
+    @cached_property
+    def key(self) -> str:
+        """Names the model's folder, and is part of every request's key, so that no other model's answer fits."""
+        return digest(self.model.identity, self.model.sampling.wanted, self.settings)
 
     async def open(self, resources: AsyncExitStack) -> None:
         """Acquire what `solve` needs."""

@@ -42,12 +42,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log_to_stderr()
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
+        if name == "help":
+            name, rest = [*rest, "--help"][0], ["--help"]
         if name.startswith("-"):
             _overview().parse_args([name])
         if name not in COMMANDS:
             raise EvalspecError(f'evalspec: unknown command "{name}". {did_you_mean(name, COMMANDS)}')
         parser = parser_of(name)
-        args = parser.parse_intermixed_args(rest)
+        args, unknown = parser.parse_known_intermixed_args(rest)
+        if unknown:
+            hint = "A spec's keys are set as key=value, such as model=NAME. " * (name in ("run", "grade", "validate"))
+            raise EvalspecError(f"evalspec {name}: unknown argument {unknown[0]}. {hint}See evalspec {name} --help.")
         code: int = args.main(args)
         sys.stdout.flush()
         return int(code)

@@ -60,10 +60,13 @@ def _say(result: dict[str, Any]) -> None:
         rows = [(value, own["samples"], *_cells(own)) for value, own in values.items()]
         say_table([(column, "samples", "B - A", "95% interval", "p (uncorrected)"), *rows])
     if gate := result["gate"]:
+        too_few = " The gap itself is within it, so more questions may pass." * (
+            not gate["passed"] and result["difference"] >= -gate["margin"] and not result["notes"]
+        )
         say(
             f"\nGate {'passed' if gate['passed'] else 'FAILED'}: B - A may be as low as "
             f"{points(gate['lowest'])} points, "
-            f"and the margin allows {points(-gate['margin'])}."
+            f"and the margin allows {points(-gate['margin'])}.{too_few}"
         )
 
 

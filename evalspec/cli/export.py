@@ -1,5 +1,6 @@
 import argparse
 import contextlib
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,12 +48,10 @@ def main(args: argparse.Namespace) -> Exit:
             )
         _write_rounds(run, args.to)
         return Exit.COMPLETE
-    if ending in ("xlsx", "xls", "parquet"):
-        raise EvalspecError(
-            f"{args.to}: evalspec writes no .{ending} files. Name a .csv file, which spreadsheets open."
-        )
-    if is_sheet and args.to and args.to.exists():
-        raise EvalspecError(f"{args.to}: the file exists, and may hold labels. Name another, or delete it.")
+    if ending in ("xlsx", "xls", "parquet") or (ending == "json" and not args.format):
+        raise EvalspecError(f"{args.to}: evalspec writes no .{ending} files. Name a .csv or a .jsonl file.")
+    if args.to and args.to.is_file() and args.to.stat().st_size and (is_sheet or not _is_export(args.to)):
+        raise EvalspecError(f"{args.to}: the file exists, and may hold labels or data. Name another, or delete it.")
     table = list(label_sheet(run, args.sample)) if is_sheet else rows(run, reveal=args.reveal)
     # Without a byte order mark, Excel does not take a file for UTF-8.
     with _opened(args.to, "utf-8-sig" if form == "csv" else "utf-8") as stream:
@@ -64,10 +63,25 @@ def main(args: argparse.Namespace) -> Exit:
     return Exit.COMPLETE
 
 
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return (
+            re.match(
+                rb'(\xef\xbb\xbf)?"id","rollout","input",|\{"id": ".*?", "rollout": \d+, "input": ', stream.read(9999)
+            )
+            is not None
+        )
+
+
 def _write_rounds(run: StoredRun, folder: Path) -> None:
     split = f"_split{run.settings['shard'].replace('/', 'of')}" if "shard" in run.settings else ""
-    for number in range(1, run.settings["rollouts"] + 1):
-        with _opened(folder / f"iter{number}{split}.jsonl", "utf-8") as stream:
+    files = [folder / f"iter{number}{split}.jsonl" for number in range(1, run.settings["rollouts"] + 1)]
+    for other in sorted(set(folder.glob(f"iter*{split}.jsonl")) - set(files)):
+        raise EvalspecError(
+            f"{other}: this is from another export, and would pass for a round of this one. Name an empty folder."
+        )
+    for number, file in enumerate(files, 1):
+        with _opened(file, "utf-8") as stream:
             write_jsonl((deepresearch_row(row) for row in rows(run, reveal=True) if row["rollout"] == number), stream)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalspec.cli import Exit
 from evalspec.cli.output import exit_code, say, say_json, say_table
-from evalspec.compare.difference import SIGNIFICANT, against_best
+from evalspec.compare.difference import against_best
 from evalspec.errors import log
 from evalspec.report.notes import percent, span, tags, warnings
 from evalspec.store.run import open_run
@@ -39,7 +39,7 @@ def _say_ranking(jobs: list[Job]) -> None:
         if not summary:
             rows.append(("-", name, "n/a", "", "", "", "not run" if job.error == "not run" else "failed", ""))
             continue
-        ranked = index < len(scored)
+        ranked = index < len(scored) and len({job.summary["shard"] for job in scored if job.summary}) == 1
         bounds = [f"bounds {span(summary['bounds'])}"] * (summary["status"] != "complete")
         rows.append(
             (
@@ -54,11 +54,12 @@ def _say_ranking(jobs: list[Job]) -> None:
             )
         )
     say_table([cell for column, cell in enumerate(row) if any(other[column] for other in rows[1:])] for row in rows)
-    if any(test is not None for test in tests):
+    if any(test and test["verdict"] == "tied" for test in tests):
         say("\n≈ marks runs that cannot be told from the best (paired tests with Holm's correction, at 5%).")
 
 
-def _verdict(p_value: float | None) -> str:
-    if p_value is None:
+def _verdict(test: dict[str, Any] | None) -> str:
+    if test is None:
         return "other questions"
-    return f"{'worse' if p_value < SIGNIFICANT else '≈ tied'} (p = {p_value:.2g})"
+    words = {"tied": "≈ tied", "worse": "worse", "better": f"better on the {test['samples']:,} that both graded"}
+    return f"{words[test['verdict']]} (p = {test['p_value']:.2g})"

@@ -6,7 +6,7 @@ from typing import Any
 from evalspec.cli import Exit
 from evalspec.errors import log
 from evalspec.report.exports import json_line
-from evalspec.report.notes import percent, span, tags, warnings
+from evalspec.report.notes import counted, percent, span, tags, warnings
 from evalspec.report.summary import Summary
 from evalspec.terminal import printable
 
@@ -59,7 +59,7 @@ def say_summary(summary: Summary, *, as_json: bool) -> None:
     say_table([("metric", "score", "95% interval"), *_metric_rows(summary)])
     if summary["status"] != "complete":
         missing = counts["planned"] - counts["graded"]
-        say(f"\nBounds: {span(summary['bounds'])}, if the {missing:,} missing grades were all wrong or all right.")
+        say(f"\nBounds: {span(summary['bounds'])}, with {counted(missing, 'missing grade')} all wrong or all right.")
     if race := summary["against"]:
         verdict = f"{race['decision']} than" if race["decision"] else "not shown to differ from"
         say(f"\nThis run is {verdict} {race['path']}, after {race['samples']:,} questions.")
@@ -98,7 +98,9 @@ def _metric_rows(summary: Summary) -> Iterable[tuple[str, str, str]]:
 def _detail_rows(summary: Summary) -> Iterable[tuple[str, str]]:
     counts, behavior = summary["counts"], summary["behavior"]
     others = ("errors", "ungraded", "pending", "truncated", "refusals", "no_answer", "reused")
-    size = f"{counts['samples']:,} samples" + (f" x {counts['rollouts']} rollouts" if counts["rollouts"] > 1 else "")
+    size = f"{counted(counts['samples'], 'sample')}" + (
+        f" x {counts['rollouts']} rollouts" if counts["rollouts"] > 1 else ""
+    )
     yield (
         "answers",
         ", ".join(
@@ -120,6 +122,7 @@ def _detail_rows(summary: Summary) -> Iterable[tuple[str, str]]:
             )
             yield (
                 role,
-                f"{used['requests']:,} requests, {tokens}" + ("" if used["usd"] is None else f", ${used['usd']:,.4f}"),
+                f"{counted(used['requests'], 'request')}, {tokens}"
+                + ("" if used["usd"] is None else f", ${used['usd']:,.4f}"),
             )
     yield "folder", summary["path"]

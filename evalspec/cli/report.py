@@ -3,10 +3,10 @@ from pathlib import Path
 
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_reveal
+from evalspec.disk import replace_file
 from evalspec.errors import EvalspecError, log
 from evalspec.limits import MB
 from evalspec.report.html.render import render
-from evalspec.store.folder import replace_file
 from evalspec.store.run import open_run
 
 EXAMPLES = """\

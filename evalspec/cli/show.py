@@ -12,7 +12,7 @@ from evalspec.rules.tags import hosted_calls, native_calls
 from evalspec.store.run import StoredRun, open_run
 
 EXAMPLES = """\
-  evalspec show runs/trivia/*
+  evalspec show RUN
   evalspec show RUN --wrong
   evalspec show RUN --id 17 --rollout 2"""
 
@@ -56,7 +56,7 @@ def main(args: argparse.Namespace) -> Exit:
             else:
                 say("\n".join(_lines(row, whole=args.id is not None)) + "\n")
     if not shown:
-        log.info("No answer is of that kind.")
+        log.info("There are none.")
     return Exit.COMPLETE
 
 

@@ -1,6 +1,7 @@
 import argparse
 import asyncio
 import contextlib
+import os
 import shlex
 from collections.abc import Iterator
 
@@ -8,14 +9,17 @@ from evalspec.cli import Exit
 from evalspec.cli.arguments import add_reveal, split_overrides
 from evalspec.cli.output import say
 from evalspec.compiler import compile_spec
+from evalspec.data.fields import as_chat
 from evalspec.errors import EvalspecError, log
 from evalspec.evals.judge import Judge
 from evalspec.models.providers import provider_of, urls_of
-from evalspec.records import Usage, estimate_tokens, text_of
+from evalspec.records import Message, Sample, Usage, estimate_tokens, text_of
+from evalspec.report.notes import counted
 from evalspec.runner.plan import Plan
 from evalspec.runner.probe import check_live
 from evalspec.secrets import redact
-from evalspec.tools import named_tools
+from evalspec.store.run import is_private
+from evalspec.tools import named_tools, search
 
 EXAMPLES = """\
   evalspec validate my.yaml
@@ -62,25 +66,27 @@ async def _live(plan: Plan) -> None:
 def _describe(plan: Plan, reveal: bool) -> Iterator[str]:
     settings = plan.settings
     demo = " Only its DEMO is checked, as no model is named." * plan.spec.demo
-    yield f"{plan.spec.path} is valid: {len(plan.samples):,} samples, template {settings['template']}.{demo}"
+    yield f"{plan.spec.path} is valid: {counted(len(plan.samples), 'sample')}, template {settings['template']}.{demo}"
     if "model" not in settings:
         yield "It names no model, so run it with model=NAME."
-    if powers := list(_powers(plan)):
+    if powers := dict.fromkeys(_powers(plan)):
         yield "\nRunning it will:"
         yield from (f"  {redact(power)}" for power in powers)
     first = min(plan.samples, key=lambda sample: sample.index)
-    if (settings["data"]["private"] or "decrypt" in settings["data"]) and not reveal:
+    if is_private(settings) and not reveal:
         yield "\nThe data is private. Add --reveal to see the first prompt."
     else:
         yield f"\nThe first prompt (id {first.id}):"
-        yield from (
-            f"[{message['role']}] {text_of(message)}" for message in plan.eval.prompt(first, plan.eval.rng(first))
-        )
+        yield from (f"[{message['role']}] {text_of(message)}" for message in _prompt(plan, first))
         yield f"[ideal] {' OR '.join(first.ideals)}"
     if unattached := sum(bool(sample.unattached) for sample in plan.samples):
         yield f"\n{unattached:,} samples have an attachment that is missing or cannot be given to the model."
     yield "\nEstimate for a fresh run, at four bytes a token:"
     yield from _estimate(plan)
+
+
+def _prompt(plan: Plan, sample: Sample) -> list[Message]:
+    return as_chat(plan.eval.prompt(sample, plan.eval.rng(sample)))
 
 
 def _powers(plan: Plan) -> Iterator[str]:
@@ -96,14 +102,17 @@ def _powers(plan: Plan) -> Iterator[str]:
             yield f"load {block['name']} in llama.cpp, downloading it if need be"
         else:
             variable = block.get("api_key_env") or (None if urls_of(block) else "OPENAI_API_KEY")
-            yield _sends("prompts", variable, ", ".join(urls_of(block)) or "OpenAI")
+            yield _sends(
+                "prompts", variable, ", ".join(urls_of(block)) or os.environ.get("OPENAI_BASE_URL") or "OpenAI"
+            )
     for name, own in named_tools(settings.get("agent", {}).get("tools", ())):
-        is_serper = name == "search" and own.get("engine", "searxng" if "url" in own else "serper") == "serper"
         if "command" in own:
             yield f"start the MCP command {shlex.join(own['command'])}"
-        elif name in ("search", "mcp"):
-            variable = own.get("api_key_env") or ("SERPER_API_KEY" if is_serper else None)
-            yield _sends(f"{name} calls", variable, own.get("url", "Serper"))
+        elif name == "mcp":
+            yield _sends("MCP calls", own.get("api_key_env"), own.get("url", ""))
+        elif name == "search":
+            _, url, variable = search.target(**own)
+            yield _sends("searches", variable, url)
         elif name == "visit":
             yield "let the model fetch public pages" + "".join(f", and {host}" for host in own.get("allow_hosts", ()))
     yield from (f"read the environment variable {variable}" for variable in plan.spec.variables)
@@ -117,7 +126,7 @@ def _estimate(plan: Plan) -> Iterator[str]:
     settings, some = plan.settings, plan.samples[:_ESTIMATE_FROM]
     requests = len(plan.samples) * settings["rollouts"]
     reply = min(settings["sampling"].get("max_tokens") or _REPLY_TOKENS, _REPLY_TOKENS)
-    prompts = [text_of(message) for sample in some for message in plan.eval.prompt(sample, plan.eval.rng(sample))]
+    prompts = [text_of(message) for sample in some for message in _prompt(plan, sample)]
     each = {"model": (sum(map(estimate_tokens, prompts)) / len(some), reply, settings.get("model", {}))}
     if isinstance(plan.eval, Judge):
         judged = sum(estimate_tokens(plan.eval.rubric.render(sample, "")) for sample in some) / len(some)

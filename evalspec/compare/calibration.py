@@ -10,6 +10,7 @@ from evalspec.compare.pairing import refuse_stopped
 from evalspec.data.fields import Field, Row, as_label
 from evalspec.data.table import RowError, Table, as_id, optional, read
 from evalspec.errors import EvalspecError
+from evalspec.jsonio import digest
 from evalspec.stats.intervals import wilson
 from evalspec.stats.ppi import corrected_mean
 from evalspec.store.run import StoredRun
@@ -20,6 +21,11 @@ _WORDS |= dict.fromkeys("false f no n 0 incorrect wrong falsch faux falso 错误
 _FEW_LABELS = 30
 
 Key = tuple[str, int]
+
+
+def answer_check(reply: str) -> str:
+    """Ties a label to the answer that was labelled. The letter keeps a spreadsheet from reading it as a number."""
+    return f"k{digest(reply)[:6]}"
 
 
 def calibrate(run: StoredRun, sheet: Path) -> dict[str, Any]:
@@ -71,8 +77,8 @@ def calibrate(run: StoredRun, sheet: Path) -> dict[str, Any]:
 
 
 def _labels(sheet: Path, run: StoredRun, notes: list[str]) -> Iterator[tuple[Key, bool]]:
-    fields = {name: Field(f"the column {name}", None, defaults=[name]) for name in ("id", "correct", "rollout")}
-    ids = {question.id for question in run.questions}
+    fields = {name: Field("", None, defaults=[name]) for name in ("id", "correct", "rollout", "check")}
+    ids = {question.id: question for question in run.questions}
     # A spreadsheet drops the zeros of 007.
     unpadded = {key.lstrip("0") or "0": key for key in ids if key.isdecimal()}
     rollouts = run.settings["rollouts"]
@@ -88,7 +94,7 @@ def _labels(sheet: Path, run: StoredRun, notes: list[str]) -> Iterator[tuple[Key
         raise ValueError(f'the run has no id "{given}"')
 
     def known_rollout(value: Any) -> int:
-        if not (text := as_label(value)).isdecimal() or not 1 <= int(text) <= rollouts:
+        if not (text := as_label(value).removesuffix(".0")).isdecimal() or not 1 <= int(text) <= rollouts:
             raise ValueError(f'"{text}" is not a rollout from 1 to {rollouts}')
         return int(text)
 
@@ -103,6 +109,15 @@ def _labels(sheet: Path, run: StoredRun, notes: list[str]) -> Iterator[tuple[Key
         if key in lines:
             raise RowError(fields["id"], ValueError(f'"{key[0]}" is already labelled on line {lines[key]}'))
         lines[key] = line
+        answer = run.ledger.reply(ids[key[0]].requests[key[1] - 1])
+        if (check := optional(fields["check"], row, as_label)) and check != answer_check(
+            answer.reply if answer else ""
+        ):
+            raise EvalspecError(
+                f"{source}:{line}: this row labels another run's answer. Name the run that the sheet came from."
+            )
+        if "extracted" in row and len(lines) == 1:
+            notes.append("This is a full export, whose column correct starts as the grader's own. Use export --sample.")
         return key, label
 
     yield from filter(None, Table(fields, problems).convert([sheet], label_of))

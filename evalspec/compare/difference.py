@@ -1,6 +1,8 @@
 """The paired difference between two runs, and the ranking of many."""
 
+import contextlib
 from collections import defaultdict
+from statistics import fmean
 from typing import Any
 
 from evalspec.compare.pairing import caveats, pair, refuse_stopped, scores_of
@@ -29,7 +31,7 @@ def compare(a: StoredRun, b: StoredRun, margin: float | None = None) -> dict[str
         for x, y in sorted(pairs, key=lambda both: both[1].index)
         if (first := of_a[x.id].graded) is not None and (second := of_b[y.id].graded) is not None
     ]
-    if not graded:
+    if not graded and margin is None:
         raise EvalspecError(f"{a.path} and {b.path} have no question that is graded in both. Finish the runs first.")
     groups: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
     for question, first, second in graded:
@@ -44,8 +46,8 @@ def compare(a: StoredRun, b: StoredRun, margin: float | None = None) -> dict[str
         worst = paired([of_a[x.id].high for x, _ in pairs], [of_b[y.id].low for _, y in pairs])
         gate = {"margin": margin, "lowest": worst.interval[0], "passed": worst.interval[0] >= -margin}
     return {
-        "a": {"path": str(a.path), "model": a.facts["model"], "accuracy": sum(scores_a) / len(graded)},
-        "b": {"path": str(b.path), "model": b.facts["model"], "accuracy": sum(scores_b) / len(graded)},
+        "a": {"path": str(a.path), "model": a.facts["model"], "accuracy": fmean(scores_a) if graded else None},
+        "b": {"path": str(b.path), "model": b.facts["model"], "accuracy": fmean(scores_b) if graded else None},
         **result,
         "only_a": len(only_a),
         "only_b": len(only_b),
@@ -69,13 +71,15 @@ def _test(scores: list[tuple[float, float]]) -> dict[str, Any]:
     }
 
 
-def against_best(runs: list[StoredRun]) -> list[float | None]:
-    """For runs in order of score, each one's corrected p-value against the first. None where there is no test."""
-    found = {}
+def against_best(runs: list[StoredRun]) -> list[dict[str, Any] | None]:
+    """For runs in order of score, each one's comparison with the first, with a corrected p-value and a verdict."""
+    tests: list[dict[str, Any] | None] = [None] * len(runs)
     for index, run in enumerate(runs[1:], 1):
-        try:
-            found[index] = compare(runs[0], run)["p_value"]
-        except EvalspecError:
-            continue
-    corrected = dict(zip(found, holm(list(found.values())), strict=True))
-    return [corrected.get(index) for index in range(len(runs))]
+        with contextlib.suppress(EvalspecError):  # they share no graded question
+            tests[index] = compare(runs[0], run)
+    made = [test for test in tests if test]
+    for test, p_value in zip(made, holm([test["p_value"] for test in made]), strict=True):
+        # On the questions that both have, a run with a lower score can still be the better one.
+        verdict = "tied" if p_value >= SIGNIFICANT else "worse" if test["difference"] < 0 else "better"
+        test.update(p_value=p_value, verdict=verdict)
+    return tests

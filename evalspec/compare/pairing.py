@@ -1,10 +1,11 @@
 """Finds the questions that two runs share."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from evalspec.errors import EvalspecError
+from evalspec.jsonio import digest
 from evalspec.records import Question, alternatives, question_of
 from evalspec.store.run import Rollout, StoredRun
 
@@ -29,10 +30,13 @@ def scores_of(run: StoredRun) -> dict[str, Score]:
 
 def pair(a: StoredRun, b: StoredRun) -> list[tuple[Question, Question]]:
     """In B's order. Ids alone pair nothing, since two data sets can both count their rows from 0."""
+    texts = [Counter(map(_text, run.questions)) for run in (a, b)]
     keys: list[Callable[[Question], Hashable]] = [
-        lambda question: (question_of(question.input).strip(), question.id),
-        lambda question: (question_of(question.input).strip(), *alternatives(question.ideal)),
-        lambda question: question_of(question.input).strip(),
+        lambda question: (_whole(question), question.id, *alternatives(question.ideal)),
+        lambda question: (_whole(question), *alternatives(question.ideal)),
+        _whole,
+        # Under another system message, unless that is what tells the rows apart.
+        lambda question: _text(question) if all(own[_text(question)] == 1 for own in texts) else object(),
     ]
     if a.facts["provenance"]["data_digest"] == b.facts["provenance"]["data_digest"]:
         keys.append(lambda question: (question.id, *alternatives(question.ideal)))  # one file, worded in two ways
@@ -50,6 +54,14 @@ def pair(a: StoredRun, b: StoredRun) -> list[tuple[Question, Question]]:
             f"{a.path} and {b.path} share no question, so they are runs on different data. Name two on one."
         )
     return [(partners[question.id], question) for question in b.questions if question.id in partners]
+
+
+def _text(question: Question) -> str:
+    return question_of(question.input).strip()
+
+
+def _whole(question: Question) -> str:
+    return _text(question) if isinstance(question.input, str) or len(question.input) == 1 else digest(question.input)
 
 
 def refuse_stopped(run: StoredRun) -> None:

@@ -1,5 +1,6 @@
 """From a spec to a plan: the Eval, its models and its questions. All mistakes are reported before any request."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,15 +61,14 @@ def compile_spec(
 
     samples, planned = questions.choose(spec, found, cases, template, solver)
     settings = _settings(spec, template)
-    identity: Any = [solver.model.identity, solver.model.sampling.wanted, solver.settings] if solver else None
     if source:
         settings |= {"model": {"name": inputs.author(spec, source)}, "rollouts": len(source.rollouts)}
         settings = {key: value for key, value in settings.items() if key not in ("agent", "few_shot", "sampling")}
     model = settings.get("model", {"name": ""})
-    model_folder = folder_name(model.get("label") or model["name"], digest(identity or model["name"]))
+    model_folder = folder_name(model.get("label") or model["name"], solver.key if solver else digest(model["name"]))
     run_key = digest(template.key, settings.get("shard"), msgspec.Raw(msgspec.json.encode(planned)))
     run_folder = folder_name(settings["template"].rpartition(":")[2], run_key)
-    path = Path(settings["output"]).expanduser() / folder_name(settings.get("folder", settings["name"]))
+    path = Path(os.path.expanduser(settings["output"])) / folder_name(settings.get("folder", settings["name"]))
     has_tools = "agent" in settings or spec.get("sampling.extra.tools") or parts.is_outside_agent(spec)
     facts = {
         "status": "incomplete",

@@ -17,7 +17,7 @@ _TEMPLATES_OF = {
 def mistakes(spec: Spec, *, asks: bool, dry: bool) -> Iterator[str]:
     """`asks` is whether the model is to be asked, rather than its recorded answers graded."""
     judged = spec.get("template") == "judge"
-    if asks and not dry and not spec.get("model") and "model" not in spec.broken:
+    if asks and not dry and not spec.get("model") and not spec.problems:
         yield (
             f"{spec.path}:1: no model is named. Add model=gpt-4o-mini for OpenAI, "
             "model=NAME model.base_url=URL for another server, or model=embedded for a small local one."
@@ -26,6 +26,10 @@ def mistakes(spec: Spec, *, asks: bool, dry: bool) -> Iterator[str]:
         yield (
             f"{spec.where('template')}: the judge template needs a judge. Add judge: MODEL, such as judge: gpt-4o-mini."
         )
+    if spec.is_typed("judge") and ":" not in (spec.get("template") or ":") and not judged:
+        log.warning(f"The {spec.get('template')} template uses no judge. To have one grade, add template=judge.")
+    if not asks and spec.is_typed("rollouts"):
+        log.warning("rollouts has no effect on recorded answers: each file is one rollout.")
     if shard := spec.get("shard"):
         part, parts = map(int, shard.split("/"))
         if part > parts:

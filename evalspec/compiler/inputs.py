@@ -72,7 +72,7 @@ def examples(spec: Spec, problems: list[str]) -> Examples | None:
 def recorded(spec: Spec, rows: Table, files: Sequence[str]) -> tuple[Found, Recorded]:
     def own_data() -> list[Sample]:
         problems: list[str] = []
-        found = replace(rows, problems=problems, keep_rows=True).samples(_locate(spec, "data"))
+        found = replace(rows, problems=problems, keep_rows=True, where=None, groups={}).samples(_locate(spec, "data"))
         if problems:
             raise EvalspecError(*problems)
         return found
@@ -90,7 +90,7 @@ def author(spec: Spec, source: Recorded) -> str:
             return str(spec.get(key))
     if owner := re.fullmatch(r"([\w-]+)\.[\w.-]+", spec.get("data.fields.prediction") or ""):
         return owner[1]
-    first = source.rollouts[0][0].absolute()
+    first = min(path for files in source.rollouts for path in files).absolute()
     if not first.name.lower().startswith("iter"):
         return first.name.partition(".")[0] or "recorded"
     # DeepResearch keeps them in <model>_sglang/<dataset>/.

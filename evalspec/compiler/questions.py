@@ -1,6 +1,7 @@
 """Checks every sample, chooses those to ask, and gives each the keys of its answers and grades."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -8,13 +9,15 @@ from evalspec.agent.direct import Direct
 from evalspec.compiler.inputs import Found
 from evalspec.data.attachments import attach
 from evalspec.data.examples import Examples
-from evalspec.data.table import RowError
+from evalspec.data.fields import as_chat
+from evalspec.data.table import RowError, is_table
 from evalspec.errors import EvalspecError, log
 from evalspec.evals.base import Eval
 from evalspec.jsonio import digest
-from evalspec.records import FORMAT, Question, Sample
+from evalspec.records import FORMAT, HIDDEN, Question, Sample
 from evalspec.runner.requests import prompt_key, request_keys
 from evalspec.spec.load import Spec
+from evalspec.store.run import is_private
 from evalspec.usercode import describe
 
 
@@ -27,10 +30,27 @@ def cases(
         try:
             found.append(template.case(sample))
         except ValueError as error:
-            problems.append(f"{sample.place}: {error}. Correct the row, or the spec's fields or template.")
+            cause = re.sub(r"""(["']).*\1""", HIDDEN, str(error), flags=re.DOTALL) if is_private(spec.values) else error
+            problems.append(f"{sample.place}: {cause}. Correct the row, or the spec's fields or template.")
+    if spec.get("template") in ("match", "includes", "fuzzy") and samples and is_table(samples[0].source):
+        _warn_of_odd_cells(
+            samples, by_value=spec.get("template") == "match" and spec.get("grading.mode") in ("number", "quasi_exact")
+        )
     if examples and samples:
         problems += _too_few_examples(spec, samples, examples)
     return found
+
+
+def _warn_of_odd_cells(samples: list[Sample], *, by_value: bool) -> None:
+    """A cell is text, but these were seldom meant as the very text to expect."""
+    odd = {
+        r"""\[(["']).*\1\]""": "a list, but is one text. Separate alternatives by | and split them in data.fields.ideal"
+    }
+    if not by_value:
+        odd[r"-?\d+\.0+|-?\d{1,3}(,\d{3})+"] = "a number, but is compared as text. Use match with grading.mode: number"
+    for pattern, advice in odd.items():
+        if found := next((sample for sample in samples if re.fullmatch(pattern, str(sample.ideal))), None):
+            log.warning(f"{found.place}: the ideal looks like {advice}.")
 
 
 def _too_few_examples(spec: Spec, samples: list[Sample], examples: Examples) -> Iterator[str]:
@@ -70,7 +90,7 @@ def choose(
         else:
             if sample.files:
                 sample = attach(sample, data, solver.can_give if solver else lambda file: False)
-            prompt, copy = _prompt(template, sample), copies.get(index, 0)
+            prompt, copy = _prompt(solver.key if solver else "", template, sample), copies.get(index, 0)
             # Rows that differ can still come to one prompt, and each is owed its own answers.
             while (requests := request_keys(prompt, copy, rollouts))[0] in taken:
                 copy += 1
@@ -108,9 +128,10 @@ def _copies(samples: list[Sample]) -> dict[int, int]:
     return copies
 
 
-def _prompt(template: Eval, sample: Sample) -> str:
+def _prompt(model: str, template: Eval, sample: Sample) -> str:
     try:
-        return prompt_key(template.prompt(sample, template.rng(sample)), sample)
+        messages = template.prompt(sample, template.rng(sample))
+        return prompt_key(model, as_chat(messages) if template.may_improvise else messages, sample)
     except Exception as error:
         raise EvalspecError(
             f"{sample.place}: the prompt cannot be built ({describe(error)}). Correct the template."

@@ -1,10 +1,8 @@
 """HTTP downloads with retries, and the cache that keeps them."""
 
-import os
 import re
 import sys
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO, TypeVar
 from urllib.parse import unquote
 
 from evalspec import jsonio, limits
+from evalspec.disk import cache_dir, replacing
 from evalspec.errors import EvalspecError
 from evalspec.secrets import redact
 from evalspec.version import __version__
@@ -36,12 +35,6 @@ class Refused(EvalspecError):
         self.headers = headers
 
 
-def cache_dir() -> Path:
-    import platformdirs
-
-    return Path(os.environ.get("EVALSPEC_CACHE") or platformdirs.user_cache_path("evalspec")).expanduser()
-
-
 def cached_path(url: str) -> Path:
     """Where a download is kept. Only the end of the remote name is used, with nothing that a path gives meaning to."""
     name = unquote(re.split(r"[?#]", url)[0].rpartition("/")[2])
@@ -51,15 +44,10 @@ def cached_path(url: str) -> Path:
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A file in the cache that appears under its name only once it is complete."""
-    partial = path.with_name(f"{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                yield file
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as file:
+            yield file
     except OSError as error:
         raise EvalspecError(
             f"{path.parent}: cannot write to the cache ({error.strerror}). Set EVALSPEC_CACHE to another folder."

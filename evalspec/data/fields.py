@@ -68,6 +68,11 @@ def as_input(value: Any) -> str | list[Message]:
     raise ValueError("the input is empty")
 
 
+def as_chat(value: Any) -> list[Message]:
+    given = as_input(value)
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
 def as_messages(value: Any) -> list[Message]:
     if not isinstance(value, list):
         raise ValueError("the messages are not a list")

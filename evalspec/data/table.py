@@ -90,7 +90,7 @@ class Table:
             hint = "Mind that CSV cells are text: compare with '1', or use level|int."
             if not kept:
                 raise EvalspecError(f"{self.where.place}: data.where keeps none of the {number:,} rows. {hint}")
-            if self.where.is_override:
+            if self.where.is_override or is_table(source):
                 log.warning(f"data.where keeps all {number:,} rows. {hint}")
 
     def own_or_default(
@@ -134,6 +134,10 @@ class Table:
         return row
 
 
+def is_table(file: str) -> bool:
+    return file.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".xlsx"))
+
+
 def as_id(value: Any) -> str:
     if label := as_label(value):
         return label
@@ -160,10 +164,18 @@ def _explain(source: str, failed: list[tuple[int, RowError, tuple[str, ...]]], r
         key, place = error.source.key, error.source.place
         setting = f"{key} ({place})" if place and error.source.setting else key
         fix = "Correct the row or that setting."
-        if key == "data.decrypt":
+        if isinstance(error.cause.__cause__, TypeError):
+            fix += " A CSV cell is text until a filter such as |int converts it."
+        if not key:  # no spec names these columns
+            fix = (
+                f"Its columns are: {', '.join(columns)}."
+                if isinstance(error.cause, UnknownName)
+                else "Correct the row."
+            )
+        elif key == "data.decrypt":
             fix = "If the file is not encrypted, add data.decrypt=null."
         elif isinstance(error.cause, UnknownName):
             hint = did_you_mean(error.source.columns[0], columns) if error.source.columns else ""
             fix = f"Its columns are: {', '.join(columns)}. " + (hint if hint.startswith("Did") else f"Set {key}.")
-        messages.append(f"{source}:{line}: {str(error.cause).rstrip('.')}, for {setting}. {fix}")
+        messages.append(f"{source}:{line}: {str(error.cause).rstrip('.')}{setting and ', for ' + setting}. {fix}")
     return messages

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, ClassVar, Protocol
 
+import msgspec
 from msgspec.structs import replace
 
 from evalspec.data.examples import Examples
+from evalspec.data.fields import as_chat
 from evalspec.errors import EvalspecError, RolloutError
 from evalspec.halt import Halted
 from evalspec.jsonio import digest
@@ -18,7 +20,7 @@ from evalspec.records import Answer, Grade, Message, Sample
 from evalspec.rules.extract import answer_tag, extractor
 from evalspec.rules.text import normalize, strip_reasoning
 from evalspec.spec.load import Spec
-from evalspec.usercode import describe, source_digest
+from evalspec.usercode import as_plain, describe, source_digest
 
 Outcome = Grade | bool | None
 
@@ -69,6 +71,7 @@ class Eval:
         self._compat = "compat" in self._grading
         # A user's class may draw from `rng`, or ask something other than `prompt` gives.
         self.may_improvise = not type(self).__module__.startswith(f"{__package__}.")
+        self._compares_text = spec.get("template") in ("match", "includes", "fuzzy")
         self.needs_row = self.may_improvise  # other columns are dropped, to save memory
         self.key = digest(spec.get("template"), self._grading, self.may_improvise and source_digest(type(self)))
         self._extractor: Callable[[str], str] | None = None
@@ -85,10 +88,10 @@ class Eval:
     def prompt(self, sample: Sample, rng: Random) -> list[Message]:
         """The messages that the model gets."""
         messages = sample.messages
-        if self._examples:
-            messages[-1:-1] = self._examples.turns(sample, rng)
         if self._system and not any(message["role"] in ("system", "developer") for message in messages):
             messages.insert(0, {"role": "system", "content": self._system})
+        if self._examples:
+            messages[-1:-1] = self._examples.turns(sample, rng)
         return messages
 
     async def eval_sample(self, sample: Sample, rng: Random) -> Outcome:
@@ -107,7 +110,7 @@ class Eval:
 
     async def ask(self, messages: list[Message]) -> Answer:
         """The model's answer, with `text` set to the part of the reply that is graded."""
-        answer = await self.recorder.answer(messages)
+        answer = await self.recorder.answer(as_chat(messages) if self.may_improvise else messages)
         return replace(answer, text=self._extract(answer))
 
     async def run(self, recorder: Recorder) -> dict[str, Any]:
@@ -122,7 +125,8 @@ class Eval:
     async def _work(self, samples: Iterator[Sample]) -> None:
         for done, sample in enumerate(samples, 1):
             try:
-                self.recorder.finish(_as_grade(await self.eval_sample(sample, self.rng(sample))))
+                grade = _as_grade(await self.eval_sample(sample, self.rng(sample)))
+                self.recorder.finish(_checked(grade) if self.may_improvise else grade)
             except Halted:
                 pass
             except RolloutError:
@@ -142,6 +146,8 @@ class Eval:
         """A digest of all but the answer that a grade depends on. Raises ValueError for a row that cannot be graded."""
         if self.needs_ideal and not (sample.ideals and all(ideal.strip() for ideal in sample.ideals)):
             raise ValueError("the ideal is empty")
+        if isinstance(sample.ideal, dict) and self._compares_text:
+            raise ValueError("the ideal is an object, which needs a path into it or template: json")
         return digest(self.key, sample.ideal)
 
     def _extract(self, answer: Answer) -> str:
@@ -170,3 +176,10 @@ def _as_grade(outcome: object) -> Grade:
     if correct is not None and correct not in (True, False):
         raise TypeError(f"a grade must be True, False or None, not {correct!r}")
     return replace(grade, correct=None if correct is None else bool(correct))
+
+
+def _checked(grade: Grade) -> Grade:
+    """A user's grade as the run folder will read it back. Raises ValueError for one that it could not."""
+    if grade.score is not None and not 0 <= grade.score <= 1:
+        raise ValueError(f"a score is from 0 to 1, not {grade.score}")
+    return msgspec.json.decode(msgspec.json.encode(grade, enc_hook=as_plain), type=Grade)

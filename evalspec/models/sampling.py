@@ -27,8 +27,8 @@ class Sampling:
         self._extra = block.get("extra") or {}
         self._users = {key for key, value in own.items() if value is not None} | set(self._extra)
         self.wanted = {key: value for key, value in (defaults | own).items() if value is not None}
-        if "temperature" in self.wanted:
-            self.wanted["temperature"] = float(self.wanted["temperature"])  # 0 and 0.0 are one request
+        # 1 and 1.0 make one request.
+        self.wanted |= {key: float(self.wanted[key]) for key in ("temperature", "top_p") if key in self.wanted}
         self.wanted |= self._extra
         self.accepted = Settings(self.wanted)
 

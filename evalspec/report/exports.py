@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
+from evalspec.compare.calibration import answer_check
 from evalspec.errors import EvalspecError
 from evalspec.records import alternatives, question_of
 from evalspec.report.rows import Row, rows
@@ -85,6 +86,7 @@ def label_sheet(run: StoredRun, size: int) -> Iterator[Row]:
     sheet: list[Row] = [
         {"id": row["id"], "rollout": row["rollout"], "question": question_of(row["input"])}
         | {"ideal": " OR ".join(alternatives(row["ideal"])), "prediction": row["prediction"], "correct": None}
+        | {"check": answer_check(row["prediction"])}
         for row in chosen
     ]
     yield from sorted(sheet, key=lambda row: order[row["id"], row["rollout"]])

@@ -11,6 +11,10 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def span(interval: list[float] | None) -> str:
     return f"{percent(interval[0])} to {percent(interval[1])}" if interval else "n/a"
 
@@ -36,7 +40,7 @@ def warnings(summary: Summary) -> Iterator[str]:
             "Check grading.extract, the prompt and sampling.max_tokens."
         )
     if counts["truncated"]:
-        yield f"{counts['truncated']:,} replies were cut off by the token limit, and are graded as they stand."
+        yield f"Cut off by the token limit, and graded as far as written: {counted(counts['truncated'], 'answer')}."
     if ids := summary["unattached"]:
         named = ", ".join(ids[:10]) + (", ..." if len(ids) > 10 else "")
         yield (

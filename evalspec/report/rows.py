@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalspec.records import Answer, Grade, Question
+from evalspec.records import HIDDEN, Answer, Grade, Question
 from evalspec.store.run import Rollout, StoredRun
 
 Row = dict[str, Any]
 
-HIDDEN = "[private]"
 _TEXTS = ("input", "ideal", "prediction", "extracted", "reason", "values", "reasoning")
 _NO_ANSWER, _NO_GRADE = Answer(0, "", "", 0), Grade("", None)
 
@@ -47,6 +46,7 @@ def _row(question: Question, number: int, rollout: Rollout) -> Row:
         "values": grade.values,
         "error": answer.error,
         "termination": answer.termination,
+        "form": answer.form,
         "groups": question.groups or {},
         "input_tokens": answer.usage.input if metered else None,
         "output_tokens": answer.usage.output if metered else None,

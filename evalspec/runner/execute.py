@@ -37,7 +37,7 @@ async def execute(plan: Plan, *, fresh: bool = False, wait: bool = False, agains
     """With `wait`, it queues behind another process in the same folder. Raises EvalspecError for a fatal fault."""
     try:
         if fresh:
-            folder.move_aside(plan.path.parent)
+            folder.move_aside(plan.path.parent, plan.settings.get("shard"))
         folder.create(plan.path.parent)
         with writing(
             plan.path.parent, plan.settings.get("shard"), wait=wait, has_turns="agent" in plan.settings
@@ -63,6 +63,7 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
     run.facts["counts"]["reused"] = before["counts"]["reused"] = answered if plan.solver else 0
     folder.write_plan(plan.path, plan.settings, plan.questions)
     folder.write_summary(plan.path, before)
+    earlier = folder.mark_latest(plan.path)
     _resume(plan, before)
 
     recorder, meter = Recorder(plan, run), Meter(plan, before["usage"])
@@ -87,11 +88,15 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
                         await check_judge_exists(plan.judge)
             async with progress.shown():
                 metrics = await _evaluate(plan, recorder)
+    except EvalspecError as error:
+        halt.fail(error)
     except asyncio.CancelledError:
         halt.stop("interrupted", "")
         raise
     finally:
         summary = _conclude(plan, run, recorder, race, metrics)
+        if halt.error and not summary["counts"]["graded"]:  # a mistyped setting displaces no finished run
+            folder.mark_latest(earlier)
     if halt.error:
         raise halt.error
     for model in plan.models.values():

@@ -17,6 +17,7 @@ from evalspec.runner.plan import Plan
 from evalspec.runner.requests import prompt_key, with_prompt
 from evalspec.store.log import Log
 from evalspec.store.run import StoredRun
+from evalspec.usercode import as_plain
 
 
 @dataclass(slots=True)
@@ -26,6 +27,7 @@ class _Rollout:
     index: int
     answer: Answer | None = None
     values: dict[str, Any] | None = None
+    prompts: tuple[str, ...] = ()
 
 
 _CURRENT: ContextVar[_Rollout] = ContextVar("rollout")
@@ -59,7 +61,10 @@ class Recorder:
         now, solver = _CURRENT.get(), self._plan.solver
         request = now.question.requests[now.index]
         if solver and self._plan.eval.may_improvise:
-            request = self._replan(now, with_prompt(request, prompt_key(messages, now.sample)))
+            prompt = prompt_key(solver.key, messages, now.sample)
+            repeats = now.prompts.count(prompt)  # asking the same again is another draw
+            now.prompts += (prompt,)
+            request = self._replan(now, with_prompt(request, f"{prompt}+{repeats}" if repeats else prompt))
         now.answer = self._ledger.reply(request)
         if now.answer is None:
             if solver is None:
@@ -108,9 +113,9 @@ class Recorder:
     def _store(self, grade: Grade, answer_id: str, now: _Rollout) -> None:
         stored = self.stored_grade()
         grade.answer_id, grade.case, grade.format = answer_id, now.question.case, FORMAT
-        if now.values or (grade.values and self._plan.eval.may_improvise):
+        if now.values:
             grade.values = msgspec.json.decode(
-                msgspec.json.encode((grade.values or {}) | (now.values or {}), enc_hook=_plain)
+                msgspec.json.encode((grade.values or {}) | (now.values or {}), enc_hook=as_plain)
             )
         if stored:
             grade.at = stored.at
@@ -134,8 +139,3 @@ class Recorder:
     def metrics(self) -> dict[str, Any]:
         self.summary = self.summary or summarize(self._run)
         return dict(self.summary["metrics"])
-
-
-def _plain(value: Any) -> Any:
-    """numpy's numbers become Python's, and anything else text."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)

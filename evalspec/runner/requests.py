@@ -5,8 +5,8 @@ from evalspec.jsonio import digest
 from evalspec.records import Message, Sample
 
 
-def prompt_key(messages: list[Message], sample: Sample) -> str:
-    return digest(messages, [fingerprint(file) for file in sample.files])
+def prompt_key(model: str, messages: list[Message], sample: Sample) -> str:
+    return digest(model, messages, [fingerprint(file) for file in sample.files])
 
 
 def request_keys(prompt: str, copy: int, rollouts: int) -> tuple[str, ...]:

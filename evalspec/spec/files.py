@@ -19,6 +19,8 @@ def find_spec(name: str, folder: Path = Path(), place: str = "", unless: tuple[P
     if Path(name).parent in (Path(), Path("conf")):
         candidates.append(CONF / f"{Path(name).name.removesuffix('.yaml')}.yaml")
     found = [path for path in candidates if path.is_file()]
+    if (not found and "=" in name) or name.lower().endswith((".csv", ".tsv", ".jsonl", ".xlsx", ".parquet", ".gz")):
+        raise EvalspecError(f"{place}{name}: this is no spec. Name the spec first. evalspec init NAME DATA writes one.")
     if not found:
         nearby = [path.name for path in (folder / name).parent.glob("*.yaml")]
         hint = did_you_mean(Path(name).name, nearby + [path.stem for path in shipped_specs()])

@@ -1,5 +1,6 @@
 """Merges a spec's files, presets, demo block and overrides into checked settings."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,6 +76,9 @@ def load_spec(name: str | Path, overrides: Sequence[str] = (), *, recorded: str 
     merged = merge(layers)
     if has_demo:
         del merged.values["demo"]
+    if merged.place(("name",)).override and not merged.place(("folder",)).override:
+        merged.values.pop("folder", None)
+    merged.values["name"] = path.stem if merged.values["name"] is None else merged.values["name"]
     texts = [value for _, value in schema.walk(merged.values) if isinstance(value, str)]
     variables = sorted({found for text in texts for found in re.findall(r"\$\{\s*oc\.env\s*:\s*([^,}]+)", text)})
     try:
@@ -97,21 +101,22 @@ def _with_preset(layers: list[Layer], key: schema.KeyPath, folder: Path, problem
         return layers
     place = merged.place(key)
     known = presets(block[-1], [folder] if place.override else [folder, place.folder])
+    # It goes just before the layer that names it, and before every override.
+    at = next(n for n, layer in enumerate(layers) if layer.places.get(key) is place or _is_override(layer))
+    renamed = block != ("agent",) and merge(layers[:at]).get(key) not in (None, name)
+    # The label and the price that a spec gave were those of its own model.
+    before = [*layers[:at], *(setting((*block, own), None, place) for own in ("label", "price") if renamed)]
+    if name not in known and block == ("agent",):
+        problems.append(f'{place.text}: unknown agent preset "{name}". {did_you_mean(name, known)}')
     if name not in known:
-        if block == ("agent",):
-            problems.append(f'{place.text}: unknown agent preset "{name}". {did_you_mean(name, known)}')
-        return layers
+        return [*before, *layers[at:]]
     preset = read_layer(read_text(known[name]), known[name], problems)
     real_name = [setting(key, preset.values["name"], preset.place(("name",)))] if "name" in preset.values else []
-    if known[name].is_relative_to(CONF):
-        if merged.get((*block, "base_url")):
-            preset = Layer({}, preset.places)  # the user's own server gets no provider's key or price
-        return [preset.under(block).expanded(), *layers, *real_name]
-    # A user's preset replaces what came before its name, but no override.
-    at = next(n for n, layer in enumerate(layers) if layer.places.get(key) is place or _is_override(layer))
+    if known[name].is_relative_to(CONF) and merged.get((*block, "base_url")):
+        preset = Layer({}, {(): place})  # the user's own server gets no provider's key
     if "base_url" in preset.values:
-        preset.values.setdefault("api_key_env", None)
-    return [*layers[:at], preset.under(block).expanded(), *layers[at:], *real_name]
+        preset.values.setdefault("api_key_env", None)  # and the preset's server no other's
+    return [*before, preset.under(block).expanded(), *layers[at:], *real_name]
 
 
 def _is_override(layer: Layer) -> bool:
@@ -121,4 +126,4 @@ def _is_override(layer: Layer) -> bool:
 def _resolve_paths(layer: Layer) -> None:
     for path, value in list(schema.walk(layer.values)):
         if schema.along(path)[-1].get("x-path") and "://" not in value:
-            layer.get(path[:-1])[path[-1]] = str(layer.place(path).folder / Path(value).expanduser())
+            layer.get(path[:-1])[path[-1]] = str(layer.place(path).folder / os.path.expanduser(value))

@@ -84,7 +84,10 @@ def _split(argument: str) -> tuple[KeyPath, str | None]:
     """The key, and the value's text or None for ~key."""
     match = _OVERRIDE.fullmatch(argument)
     if not match or (match[3] is None and match[1] != "~"):
-        raise EvalspecError(f'"{redact(argument)}" is not an override. Write key=value, such as limit=10.')
+        raise EvalspecError(
+            f'"{redact(argument)}" is not an override. Write key=value, such as model=NAME or limit=10, '
+            "with no space after a comma, and in quotes if the value has spaces."
+        )
     if not argument.isascii() and argument.encode(errors="ignore").decode() != argument:
         raise EvalspecError(f"{argument!a} is not UTF-8. Set it in the spec instead.")
     return tuple(match[2].split(".")), None if match[1] == "~" else match[3]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,6 +46,8 @@ def mistakes(layer: Layer) -> Iterator[tuple[KeyPath, str]]:
             yield path, f"{layer.place(path).text}: {_explain(error, path)}"
     for path, value in schema.walk(layer.values):
         node = schema.along(path)[-1]
+        if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
+            yield path, f"{layer.place(path).text}: {'.'.join(path)} holds a NUL or half a character. Remove it."
         if isinstance(value, float) and (
             not math.isfinite(value) or (value % 1 == 0 and "integer" in schema.types(node))
         ):
@@ -63,8 +66,9 @@ def missing(layer: Layer) -> Iterator[tuple[KeyPath, str]]:
 
 def _nearest(key: str, path: KeyPath, known: dict[str, Any]) -> str:
     """A key is often right but in the wrong block, as with temperature=0."""
+    known = {name: own for name, own in known.items() if name != "demo"}
     homes = [name for name in schema.SCHEMA["properties"] if name != "demo"]
-    for home in [(), *((name,) for name in homes)]:
+    for home in [*((*path, name) for name in known), (), *((name,) for name in homes)]:
         if home != path and key in schema.along(home)[-1].get("properties", ()):
             return f'Did you mean "{".".join((*home, key))}"?'
     return did_you_mean(key, known)

@@ -1,22 +1,20 @@
 """Names and writes the folders of a run."""
 
-import contextlib
 import io
 import itertools
 import json
-import os
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from ruamel.yaml import YAML
 
-from evalspec.errors import log
+from evalspec.disk import replace_file
+from evalspec.errors import EvalspecError, log
 from evalspec.records import FORMAT, Question
-from evalspec.secrets import redact
+from evalspec.secrets import SECRET_NAME, redact
 from evalspec.store.ledger import locked
 
 LATEST = "latest"
@@ -37,9 +35,16 @@ def create(model_folder: Path) -> None:
         (model_folder / ".gitignore").write_text("*\n", encoding="utf-8")
 
 
-def move_aside(model_folder: Path) -> None:
+def move_aside(model_folder: Path, shard: str | None = None) -> None:
     if not model_folder.exists():
         return
+    if shard and {path.name for path in model_folder.glob("answers.*.jsonl")} - {
+        f"answers.{shard.replace('/', 'of')}.jsonl"
+    }:
+        raise EvalspecError(
+            f"{model_folder}: --fresh would move the other shards' answers aside too. "
+            "Move that folder yourself, or give --fresh to a sweep over all the shards."
+        )
     for lock in model_folder.glob(".lock*"):
         with locked(lock, wait=False):
             pass
@@ -60,19 +65,18 @@ def write_plan(path: Path, settings: dict[str, Any], questions: list[Question]) 
 
 def write_summary(path: Path, summary: dict[str, Any]) -> None:
     replace_file(path / "summary.json", [json.dumps(summary, indent=2, ensure_ascii=False).encode(), b"\n"])
+
+
+def mark_latest(path: Path) -> Path:
+    """Make the model's folder stand for this run. Returns the run that it stood for before."""
+    earlier = latest(path.parent) or path
     replace_file(path.parent / LATEST, [path.name.encode(), b"\n"])
+    return earlier
 
 
-def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """A reader, or a crash, sees the old file or the new one and never half of either."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        with draft.open("wb") as stream:
-            stream.writelines(chunks)
-        draft.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+def latest(model_folder: Path) -> Path | None:
+    mark = model_folder / LATEST
+    return model_folder / Path(mark.read_text(encoding="utf-8").strip()).name if mark.is_file() else None
 
 
 def _without_keys(value: Any, name: str = "") -> Any:
@@ -81,4 +85,6 @@ def _without_keys(value: Any, name: str = "") -> Any:
         return {key: "***" if name == "env" else _without_keys(item, key) for key, item in value.items()}
     if isinstance(value, list):
         return [_without_keys(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return "***" if SECRET_NAME.search(name) and name not in ("key", "api_key_env") else redact(value)
+    return value

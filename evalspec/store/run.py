@@ -1,5 +1,6 @@
 """A RUN: one choice of questions and grading over a model's ledger."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,9 +11,9 @@ import msgspec
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from evalspec.errors import EvalspecError
+from evalspec.errors import EvalspecError, log
 from evalspec.records import Answer, Grade, Question
-from evalspec.store.folder import LATEST
+from evalspec.store.folder import latest
 from evalspec.store.ledger import Ledger
 from evalspec.store.log import check_format, decode_line
 
@@ -47,7 +48,7 @@ class StoredRun:
 
     @property
     def private(self) -> bool:
-        return bool(self.settings["data"].get("private") or self.settings["data"].get("decrypt"))
+        return is_private(self.settings)
 
     def rollouts(self, question: Question) -> list[Rollout]:
         answers, grades = self.ledger.answers, self.ledger.grades
@@ -65,12 +66,20 @@ class StoredRun:
             self.ledger.close_readers()
 
 
+def is_private(settings: dict[str, Any]) -> bool:
+    return bool(settings["data"].get("private") or settings["data"].get("decrypt"))
+
+
 def open_run(given: str | Path) -> StoredRun:
     """A RUN folder, or a model's folder for its latest RUN."""
     path = Path(given)
-    path = path.parent if path.name == "summary.json" else path
-    if (path / LATEST).is_file():
-        path /= Path((path / LATEST).read_text(encoding="utf-8").strip()).name
+    if path.is_file():
+        with contextlib.suppress(ValueError, KeyError, TypeError):  # a summary names its run
+            path = path.parent if path.name == "summary.json" else Path(json.loads(path.read_bytes())["path"])
+    if newest := latest(path):
+        if (count := len(list(path.glob("*/summary.json")))) > 1:
+            log.info(f"Of the {count} runs in {path}, this is the latest: {newest.name}.")
+        path = newest
     if not (path / "summary.json").is_file():
         inside = [
             str(found.parent)
@@ -96,4 +105,7 @@ def open_run(given: str | Path) -> StoredRun:
         raise EvalspecError(
             f"{file}: the file is damaged ({error}). Repeat the run's command to write it again."
         ) from None
-    return StoredRun(path, settings, questions, Ledger(path.resolve().parent), facts)
+    ledger = Ledger(path.resolve().parent)
+    if facts["counts"]["graded"] and not any(key in ledger.answers.index for q in questions for key in q.requests):
+        raise EvalspecError(f"{path}: its answers are not in the folder above it. Copy the model's whole folder.")
+    return StoredRun(path, settings, questions, ledger, facts)

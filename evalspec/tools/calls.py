@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,12 +18,6 @@ class CallError(Exception):
     """A bad call, or a page or file that cannot be read. The model is told, and the rollout goes on."""
 
 
-def _keys_in_environment() -> list[str]:
-    # Results cannot go through `redact` itself, which would also mask the `key=` of links and source code.
-    values = {value.strip() for value in os.environ.values()}
-    return [value for value in values if secrets.redact(value) == "***"]
-
-
 @dataclass
 class Function:
     """A Tool made from a coroutine function, which raises CallError for the model and RolloutError for the user."""
@@ -33,7 +26,8 @@ class Function:
     description: str
     parameters: dict[str, Any]
     run: Callable[[dict[str, Any], Sequence[Path]], Awaitable[str]]
-    keys: list[str] = field(default_factory=_keys_in_environment, repr=False)
+    # Results cannot go through `redact`, which would also mask the ?key= of a link that the model needs.
+    keys: set[str] = field(default_factory=secrets.known_keys, repr=False)
 
     async def call(self, arguments: dict[str, Any], files: Sequence[Path]) -> str:
         try:
@@ -46,9 +40,7 @@ class Function:
 
 
 def masked(text: str, keys: Iterable[str]) -> str:
-    for key in sorted(keys, key=len, reverse=True):
-        text = text.replace(key, "***")
-    return jsonio.well_formed(text)
+    return jsonio.well_formed(secrets.mask(text, keys))
 
 
 def _sendable(arguments: object) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from evalspec.tools.mcp_connection import Connection, Server, StartError, connec
 
 LONGEST_RESULT = 100_000
 SECONDS_TO_START = 30
-_KEY_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 
 
 @asynccontextmanager
@@ -35,7 +34,7 @@ async def open_tool(
         raise EvalspecError("agent.tools.mcp: give either command (and env), or url (and api_key_env).")
     key = secrets.read_key(api_key_env, "agent.tools.mcp") if api_key_env else ""
     variables = {name: str(value) for name, value in (env or {}).items()}
-    keys = [value for name, value in variables.items() if _KEY_NAME.search(name) and len(value) >= 8]
+    keys = list(secrets.keys_in(variables))
     server = Server([str(word) for word in command], variables, url, key)
     label = url or " ".join(server.command)
 
@@ -54,7 +53,7 @@ async def open_tool(
             name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64]
             run = partial(_call, connection, label, tool.name, timeout)
             functions.append(Function(name, tool.description or "", tool.input_schema, run))
-            functions[-1].keys += keys
+            functions[-1].keys.update(keys)
         yield functions
 
 

@@ -23,15 +23,23 @@ DESCRIPTION = "Search the web. Returns the title, URL and a snippet of the top r
 PARAMETERS = batch_schema("query", "The queries to search for.")
 
 
+def target(engine: str = "", url: str = "", api_key_env: str = "", **_: object) -> tuple[str, str, str]:
+    """The engine, its address and its key's variable, with the defaults filled in."""
+    engine = engine or ("serper" if url in ("", SERPER_URL) else "searxng")
+    return (
+        (engine, url or SERPER_URL, api_key_env or "SERPER_API_KEY")
+        if engine == "serper"
+        else (engine, url, api_key_env)
+    )
+
+
 @asynccontextmanager
 async def open_tool(
     engine: str = "", url: str = "", api_key_env: str = "", results: int = 10
 ) -> AsyncIterator[list[Function]]:
-    engine = engine or ("serper" if url in ("", SERPER_URL) else "searxng")
+    engine, url, api_key_env = target(engine, url, api_key_env)
     if engine not in ENGINES:
         raise EvalspecError(f'agent.tools.search.engine: "{engine}" is unknown. {did_you_mean(engine, ENGINES)}')
-    if engine == "serper":
-        url, api_key_env = url or SERPER_URL, api_key_env or "SERPER_API_KEY"
     address = _search_url(url)
     key = secrets.read_key(api_key_env, "agent.tools.search") if api_key_env else ""
     turns = asyncio.Semaphore(QUERIES_AT_ONCE)

@@ -30,7 +30,7 @@ def read_rows(path: Path, problems: list[str], columns: Collection[str] = ()) ->
         check_holds_data(path, str(path))
         reader = READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
         if reader is None:
-            raise EvalspecError(f"{path}: unknown file ending. Save or rename it as one of: {', '.join(READERS)}.")
+            raise EvalspecError(f"{path}: unknown file ending. Save it as one of: {', '.join(READERS)}.")
         broken = 0
         for number, row in reader(path, frozenset(columns)):
             if not isinstance(row, str):

@@ -56,6 +56,10 @@ class Columns:
         ideal = self._by_name("ideal", asked) if ideal is None else ideal
         rest = [name for name in self.names if name not in (asked, ideal) and not _ID.search(name)]
         if asked is None and ideal is None and len(rest) == 2:
+            if any(name.endswith(("?", "？")) or len(name.split()) > 5 for name in rest):
+                raise EvalspecError(
+                    f"{self.source}: the first row looks like a question. Add a header: question,answer"
+                )
             ideal, asked = sorted(rest, key=lambda name: sum(len(str(value)) for value in self[name]))
             self.notes.append(
                 f"No column has a usual name, so the longer of the two, {quoted(asked)}, is taken as the input, and "

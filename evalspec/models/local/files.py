@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from evalspec.disk import cache_dir, replace_file
 from evalspec.errors import EvalspecError, log, require
 from evalspec.models.local import hub, smollm
 from evalspec.models.local.choice import choose
@@ -60,9 +61,7 @@ def _gguf_file(name: str) -> Path:
 
 
 def _folder() -> Path:
-    import platformdirs
-
-    folder = Path(os.environ.get("EVALSPEC_CACHE") or platformdirs.user_cache_path("evalspec")).expanduser() / "models"
+    folder = cache_dir() / "models"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -93,6 +92,5 @@ def _repo_file(repo: str, choice: str | None) -> Path:
             chosen = choose(repo, files, choice)
             log.warning("Fetching %s from %s. This happens once.", chosen[0], repo)
             paths = hub.download(repo, revision, chosen)
-            note.with_suffix(".part").write_text("\n".join(map(str, paths)), encoding="utf-8")
-            note.with_suffix(".part").replace(note)
+            replace_file(note, ["\n".join(map(str, paths)).encode()])
     return paths[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
 from typing import Any
 
-from evalspec.compare.difference import SIGNIFICANT, against_best, compare
+from evalspec.compare.difference import against_best
 from evalspec.compare.pairing import caveats, pair
 from evalspec.errors import EvalspecError
 from evalspec.records import Question
@@ -128,17 +128,12 @@ def _baseline(path: str, entries: list[Entry]) -> str:
 
 
 def _rank(entries: list[Entry]) -> None:
-    for entry, p_value in zip(entries, against_best([entry.run for entry in entries]), strict=True):
-        entry.rank = 1 + sum(other.accuracy > entry.accuracy for other in entries)
-        if p_value is None:
-            continue
-        best = entries[0].run
-        test = compare(best, entry.run)
-        # On the questions that both have, a run with a lower score can still be the better one.
-        verdict = "tied" if p_value >= SIGNIFICANT else "worse" if test["difference"] < 0 else "better"
-        entry.gap = test | {"p_value": p_value, "verdict": verdict}
-        entry.notes += [
-            "Against A: " + re.sub(r"\bB(?='s | has )", entry.letter, shareable(note))
-            for note in caveats(best, entry.run, pair(best, entry.run))
-            if "DEMO" not in note
-        ]
+    for entry, test in zip(entries, against_best([entry.run for entry in entries]), strict=True):
+        entry.rank, entry.gap = 1 + sum(other.accuracy > entry.accuracy for other in entries), test
+        if test:
+            best = entries[0].run
+            entry.notes += [
+                "Against A: " + re.sub(r"\bB(?='s | has )", entry.letter, shareable(note))
+                for note in caveats(best, entry.run, pair(best, entry.run))
+                if "DEMO" not in note
+            ]

@@ -1,0 +1,149 @@
+"""Answers that were recorded elsewhere, one file (or one set of split files) per rollout."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalspec.data.fields import Field, Row, as_input, as_label
+from evalspec.data.recorded.answers import answer_of, split_messages
+from evalspec.data.recorded.files import rollouts_of
+from evalspec.data.recorded.lookup import Lookup
+from evalspec.data.recorded.matching import Entry, match
+from evalspec.data.table import RowError, Table, as_id, read
+from evalspec.errors import EvalspecError, log
+from evalspec.jsonio import digest
+from evalspec.records import FORMAT, Answer, Sample
+from evalspec.templating import UnknownName, find_column
+
+
+class Recorded:
+    """`table` is the spec's view of rows, and `data` loads the spec's own samples, should a row need them."""
+
+    def __init__(self, paths: list[Path], table: Table, data: Callable[[], list[Sample]]) -> None:
+        self.rollouts = rollouts_of(paths)
+        self._table, self._rows = table, replace(table, cipher=None, where=None)
+        self._lookup = Lookup(data)
+        self._requests: dict[tuple[str, int], str] = {}  # by a row's file and number
+        self._missing: list[Answer] = []
+        self._unfiltered = False
+        self._bare_failures: dict[str, EvalspecError] = {}
+
+    def samples(self) -> list[tuple[Sample, tuple[str, ...]]]:
+        """Every question of any file, with the request key of its answer in each rollout."""
+        rounds = [[entry for entry in self._rows.convert(files, self._entry) if entry] for files in self.rollouts]
+        self._check(rounds)
+        by_id = all(entry.has_id for entries in rounds for entry in entries)
+        matched = match(rounds, by_id, self._table.problems)
+        copies: Counter[str] = Counter()
+        planned = []
+        for index, key in enumerate(dict.fromkeys(key for entries in matched for key in entries)):
+            sample = next(entries[key].sample for entries in matched if key in entries)
+            sample = msgspec.structs.replace(sample, index=index, id=sample.id if by_id else str(index))
+            requests = []
+            for files, entries in zip(self.rollouts, matched, strict=True):
+                # Named by content, so that no file's place or order makes a judge be paid again.
+                entry = entries.get(key)
+                base = digest(sample.question, entry.content if entry else files[0].name)
+                copies[base] += 1
+                requests.append(request := f"{base}-{copies[base]}")
+                if entry:
+                    self._requests[entry.sample.source, entry.sample.index] = request
+                else:
+                    error = f"the question is missing from {files[0].name}"
+                    self._missing.append(Answer(FORMAT, request, request, time.time(), error=error))
+            planned.append((sample, tuple(requests)))
+        return planned
+
+    def answers(self) -> Iterator[Answer]:
+        """Read again rather than kept, since transcripts can outgrow memory."""
+
+        def of_row(row: Row, number: int, source: str, line: int) -> Answer | None:
+            key = self._requests.get((source, number))
+            return (
+                Answer(FORMAT, key, key, time.time(), **answer_of(row, self._table.fields["prediction"]))
+                if key
+                else None
+            )
+
+        for files in self.rollouts:
+            yield from filter(None, self._rows.convert(files, of_row))
+        yield from self._missing
+
+    def _check(self, rounds: list[list[Entry]]) -> None:
+        ids = {entry.sample.id for entries in rounds for entry in entries if entry.has_id}
+        for own_id in self._bare_failures.keys() - ids:
+            raise self._bare_failures[own_id]
+        if not self._table.problems:
+            empty = [files[0] for files, entries in zip(self.rollouts, rounds, strict=True) if not entries]
+            self._table.problems += [
+                f"{path}: no rows to grade. Name another file, or change data.where." for path in empty
+            ]
+        if self._unfiltered:
+            log.warning("data.where is not applied to rows that lack its columns.")
+        # With a `where`, which may name the files' own columns, it is not known which questions should be there.
+        if not self._table.where and (unused := self._lookup.unused):
+            log.warning(
+                f"{len(unused):,} questions of the spec's data, such as {unused[0].place}, are in no file. "
+                "The score leaves them out."
+            )
+
+    def _entry(self, whole: Row, number: int, source: str, line: int) -> Entry | None:
+        fields, part = self._table.fields, self._table.own_or_default
+        answer = answer_of(whole, fields["prediction"])
+        # With the reply in a column called "answer", that column is not the ideal as well.
+        own_column = find_column(whole, fields["prediction"].setting or "")
+        row = {name: value for name, value in whole.items() if name != own_column}
+        own_id, ideal = part("id", row, as_id), part("ideal", row)
+        given = None if row.get("question") == "" else part("input", row, as_input)  # DeepResearch allows that
+        asked = given or split_messages(row)[0]
+        if not asked and not own_id:
+            raise RowError(fields["input"], UnknownName("no question, id or user message"))
+        known = None
+        if not asked or (ideal is None and self._table.needs_ideal):
+            try:
+                known = self._lookup.find(own_id, asked)
+            except ValueError as error:
+                raise RowError(fields["ideal"], error) from None
+            except EvalspecError as error:
+                problem = EvalspecError(
+                    f"{source}:{line}: the row lacks its question or ideal, and the spec's data cannot supply it. "
+                    "Name the column with data.fields.ideal=COLUMN, or the data with data=FILE.",
+                    *error.problems,
+                )
+                if "error" not in answer or not own_id:
+                    raise problem from None
+                self._bare_failures[own_id] = problem  # another file may have its question
+                return None
+        columns = (known.row if known else {}) | whole
+        if not self._is_kept(columns):
+            return None
+        groups = {name: self._applied(group, columns, as_label) for name, group in self._table.groups.items()}
+        sample = Sample(
+            id=own_id or str(number),
+            input=given or (known.input if known else asked),
+            ideal=known.ideal if known and ideal is None else ideal,
+            row=columns if self._table.keep_rows else {},
+            groups={name: value for name, value in groups.items() if value is not None} or None,
+            index=number,
+            source=source,
+            line=line,
+        )
+        return Entry(sample, own_id is not None, digest(answer), "error" in answer)
+
+    def _is_kept(self, row: Row) -> bool:
+        return not self._table.where or self._applied(self._table.where, row, bool) is not False
+
+    def _applied(self, field: Field, row: Row, convert: Callable[[Any], Any]) -> Any:
+        """The value of `where` or of a group, or None if the row lacks what the spec names for it."""
+        try:
+            return read(field, row, convert)
+        except RowError as error:
+            if field.is_override or not isinstance(error.cause, UnknownName):
+                raise
+            self._unfiltered |= field is self._table.where
+            return None

@@ -1,0 +1,82 @@
+"""The answer in one row: a plain one, one of DeepResearch's, or one of our own export's."""
+
+from typing import Any
+
+import msgspec
+
+from evalspec.data.fields import Field, Row, as_messages
+from evalspec.data.table import RowError, optional
+from evalspec.records import HIDDEN, Message, alternatives, text_of
+from evalspec.templating import UnknownName, find_column
+
+_MESSAGES = Field("messages", None, defaults=["messages"])
+# A row that ended in one of these ways has its prediction already extracted.
+_DEEPRESEARCH_ENDINGS = {
+    "generate an answer as token limit reached": "max_context",
+    "format error: generate an answer as token limit reached": "max_context",
+    "exceed available llm calls": "max_turns",
+    "No answer found after 2h30mins": "max_seconds",
+} | {ending: ending for ending in ("answer", "answer not found", "truncated", "refusal")}
+_GAVE_UP = ("No answer found.", "No answer found after 2h30mins")
+
+
+def answer_of(row: Row, field: Field) -> dict[str, Any]:
+    """The fields of the row's Answer. `field` is the spec's for the prediction."""
+    if {"status", "extracted", "form"} <= row.keys() and not field.setting:
+        return _exported(row, field)
+    prompt, transcript = split_messages(row)
+    replies = [message for message in transcript if message["role"] == "assistant"]
+    error, termination = (str(row.get(find_column(row, name) or "") or "") for name in ("error", "termination"))
+    ending = _DEEPRESEARCH_ENDINGS.get(termination)
+    prediction = optional(field, row)
+    # DeepResearch's scored files also have `error` where only its judge failed.
+    if error and not ending and prediction in (None, "", "[Failed]"):
+        return {"error": error}
+    if prediction is None and not replies:
+        if field.setting or find_column(row, "prediction") or prompt:
+            return {"error": "the recorded answer is null"}
+        raise RowError(field, UnknownName('no column "prediction" and no assistant message'))
+    reply = text_of(replies[-1]) if prediction is None else prediction
+    if not isinstance(reply, str):
+        reply = msgspec.json.encode(reply).decode() if isinstance(reply, list) else alternatives(reply)[0]
+    extracted = ending and prediction is not None
+    return {
+        "reply": "" if extracted and reply in _GAVE_UP else reply,
+        "form": "extracted" if extracted else "tags" if replies and "<answer>" in reply else "",
+        "termination": ending or termination or "answer",
+        "prompt": prompt or None,
+        "transcript": transcript or None,
+    }
+
+
+def _exported(row: Row, field: Field) -> dict[str, Any]:
+    if "transcript" not in row:
+        raise RowError(
+            field, ValueError("a csv export alters cells for spreadsheets, so only a jsonl one can be graded")
+        )
+    if row["input"] == HIDDEN:
+        raise RowError(field, ValueError("the export hides its text, since it was made without --reveal"))
+    if row["prediction"] is None:
+        return {"error": str(row["error"] or "it was not asked yet")}
+    chats = {
+        key: optional(Field(key, key), row, lambda value: value and as_messages(value)) or None
+        for key in ("prompt", "transcript")
+    }
+    return {
+        "reply": str(row["prediction"]),
+        "form": str(row["form"]),
+        "termination": str(row.get("termination") or "answer"),
+    } | chats
+
+
+def split_messages(row: Row) -> tuple[list[Message], list[Message]]:
+    """The row's messages up to the last question, and what followed. A tool's result is no question."""
+    messages = optional(_MESSAGES, row, lambda value: as_messages(value or [])) or []
+    end = 0
+    for index, message in enumerate(messages):
+        text = text_of(message)
+        if message.get("tool_calls") or (message["role"] == "assistant" and "<tool_call>" in text):
+            break
+        if message["role"] != "assistant":
+            end = index + 1
+    return messages[:end], messages[end:]

@@ -1,0 +1,51 @@
+"""Finds a recorded row's sample in the spec's own data, which is read only if a row needs it."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from evalspec.errors import EvalspecError
+from evalspec.jsonio import digest
+from evalspec.records import Message, Sample, question_of, text_of
+
+
+class Lookup:
+    def __init__(self, load: Callable[[], list[Sample]]) -> None:
+        self._load = load
+        self._found: set[str] = set()
+        self._failure: EvalspecError | None = None
+        self.samples: list[Sample] = []
+
+    @property
+    def unused(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.id not in self._found]
+
+    def find(self, own_id: str | None, asked: str | list[Message]) -> Sample:
+        """Raises EvalspecError if the data cannot be read, and ValueError if it has no one sample for the row."""
+        keys = [("input", digest(asked)), ("question", question_of(asked).strip())] if asked else []
+        if isinstance(asked, list) and asked:  # the question may follow few-shot turns
+            keys.append(("question", text_of(asked[-1]).strip()))
+        same = next(filter(None, map(self._index.get, keys)), [])
+        found = self._index.get(("id", own_id), []) if own_id else same
+        if not found or any(other.ideal != found[0].ideal for other in found):
+            raise ValueError(
+                f"""no ideal, and {f'id "{own_id}"' if own_id else "the question"} is not once in the spec's data"""
+            )
+        if same and all(other.id != found[0].id for other in same):
+            raise ValueError(f'its id is "{own_id}", but its question has the id "{same[0].id}" in the spec\'s data')
+        self._found.update(sample.id for sample in found)
+        return found[0]
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, str], list[Sample]]:
+        if self._failure:
+            raise self._failure
+        try:
+            self.samples = self._load()
+        except EvalspecError as error:
+            self._failure = error
+            raise
+        index: dict[tuple[str, str], list[Sample]] = {}
+        for sample in self.samples:
+            for key in (("id", sample.id), ("input", digest(sample.input)), ("question", sample.question.strip())):
+                index.setdefault(key, []).append(sample)
+        return index

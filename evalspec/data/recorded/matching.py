@@ -1,0 +1,68 @@
+"""Lines up the rows of several rollouts."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from evalspec.jsonio import digest
+from evalspec.records import Sample
+
+Key = tuple[str, str, int]  # the id or the question, a digest of question and ideal, and the copy number
+
+
+class Entry(NamedTuple):
+    sample: Sample
+    has_id: bool
+    content: str  # a digest of the answer
+    failed: bool
+
+
+def match(rounds: list[list[Entry]], by_id: bool, problems: list[str]) -> list[dict[Key, Entry]]:
+    """Each rollout's rows by id, or by question and copy number. A success replaces an error."""
+    # System messages can differ between rollouts, by a date, so they count only where they tell rows apart.
+    inputs = {
+        (n, entry.sample.question.strip(), digest(entry.sample.input))
+        for n, rows in enumerate(rounds)
+        for entry in rows
+        if isinstance(entry.sample.input, list)
+    }
+    unclear = {question for (_, question), count in Counter(found[:2] for found in inputs).items() if count > 1}
+    matched = [_one_rollout(entries, by_id, unclear, problems) for entries in rounds]
+    _check_agreement(matched, problems)
+    return matched
+
+
+def _one_rollout(entries: list[Entry], by_id: bool, unclear: set[str], problems: list[str]) -> dict[Key, Entry]:
+    rows: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        sample = entry.sample
+        question = digest(sample.input) if sample.question.strip() in unclear else sample.question.strip()
+        # Rows come in the order in which they finished, so only their ideals tell copies of a question apart.
+        rows[sample.id if by_id else question, digest(question, sample.ideals)].append(entry)
+    matched: dict[Key, Entry] = {}
+    firsts: dict[str, Sample] = {}
+    for (name, content), same in rows.items():
+        for copy, entry in enumerate([entry for entry in same if not entry.failed] or same[-1:]):
+            matched[name, content, copy] = entry
+            if by_id and (first := firsts.setdefault(name, entry.sample)) is not entry.sample:
+                problems.append(
+                    f'{entry.sample.place}: id "{name}" is already used at {first.place}. '
+                    "Give each rollout a file of its own."
+                )
+    return dict(sorted(matched.items(), key=lambda item: item[1].sample.index))
+
+
+def _check_agreement(matched: list[dict[Key, Entry]], problems: list[str]) -> None:
+    """An id or a question that comes in more versions than any one file has is changed, not repeated."""
+    versions: dict[str, dict[Key, Sample]] = defaultdict(dict)
+    most: Counter[str] = Counter()
+    for entries in matched:
+        most |= Counter(name for name, _, _ in entries)
+        for key, entry in entries.items():
+            versions[key[0]].setdefault(key, entry.sample)
+    for name, found in versions.items():
+        if len(found) > most[name]:
+            first, *_, last = found.values()
+            problems.append(
+                f"{last.place}: its question or ideal differs from that of the matching row {first.place}. "
+                "Grade files of the same data together."
+            )
