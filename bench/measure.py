@@ -76,7 +76,7 @@ def _command(row: str, work: Work, folder: Path, url: str) -> list[str]:
     spec = "template: match\ndata: data.jsonl\n"
     if work.turns > 1:
         search = {"engine": "searxng", "url": url, "results": SEARCH_RESULTS}
-        spec += f"agent: {json.dumps({'max_turns': 40, 'tools': [{'search': search}]})}\n"
+        spec += f"agent: {json.dumps({'max_turns': 40, 'max_context_tokens': 10**6, 'tools': [{'search': search}]})}\n"
     (folder / "bench.yaml").write_text(spec, encoding="utf-8")
     overrides = ["model=m", f"model.base_url={url}/v1", f"concurrency={work.concurrency}", "output=runs"]
     return [sys.executable, "-m", "evalspec", "run", "bench.yaml", *overrides, "--json"]

@@ -1,7 +1,7 @@
 """A rollout that is one request."""
 
 import base64
-import os
+import random
 import time
 from contextlib import AsyncExitStack
 from functools import cached_property
@@ -14,6 +14,7 @@ from evalspec.records import FORMAT, Answer, Message, Sample, Turn, reasoning_fi
 
 # The formats that vision APIs take.
 _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+_IDS = random.Random()  # not the shared one, which a user's code may seed
 
 
 class Journal(Protocol):
@@ -60,7 +61,7 @@ class Direct:
 
 
 def new_answer(request: str, **fields: Any) -> Answer:
-    return Answer(FORMAT, os.urandom(8).hex(), request, time.time(), **fields)
+    return Answer(FORMAT, f"{_IDS.getrandbits(64):016x}", request, time.time(), **fields)
 
 
 def is_image(file: str) -> bool:

@@ -1,6 +1,7 @@
 """The evalspec command. Each subcommand is a module with `configure(parser)` and `main(args)`."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -40,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     log_to_stderr()
+    gc.set_threshold(50_000)  # at its default of 700, the collector takes a tenth of the time to start and load data
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if name == "help":

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from evalspec.compiler import checks, inputs, parts, questions
 from evalspec.errors import EvalspecError
 from evalspec.evals.base import Eval, Setup
@@ -16,7 +14,7 @@ from evalspec.halt import Halt
 from evalspec.jsonio import digest
 from evalspec.runner.plan import Plan
 from evalspec.spec.load import Spec, load_spec
-from evalspec.store.folder import folder_name
+from evalspec.store.folder import batched, folder_name
 from evalspec.version import __version__
 
 
@@ -66,7 +64,7 @@ def compile_spec(
         settings = {key: value for key, value in settings.items() if key not in ("agent", "few_shot", "sampling")}
     model = settings.get("model", {"name": ""})
     model_folder = folder_name(model.get("label") or model["name"], solver.key if solver else digest(model["name"]))
-    run_key = digest(template.key, settings.get("shard"), msgspec.Raw(msgspec.json.encode(planned)))
+    run_key = digest(template.key, settings.get("shard"), [digest(batch) for batch in batched(planned)])
     run_folder = folder_name(settings["template"].rpartition(":")[2], run_key)
     path = Path(os.path.expanduser(settings["output"])) / folder_name(settings.get("folder", settings["name"]))
     has_tools = "agent" in settings or spec.get("sampling.extra.tools") or parts.is_outside_agent(spec)

@@ -1,5 +1,6 @@
 """Finds a value in a row by a column, a dotted path or a Jinja template."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,6 +34,9 @@ class Field:
         self.is_override = bool(setting) and place.startswith("override")
         self.columns = sorted(self._template.names) if self._template else [setting] if setting else list(defaults)
 
+    def has_default(self, columns: tuple[str, ...]) -> bool:
+        return not _folded(columns).isdisjoint(self.columns)
+
     def __call__(self, row: Row) -> Any:
         if self._template:
             return self._template.over(row)
@@ -42,6 +46,11 @@ class Field:
         if self.setting and "." in self.setting:
             return _follow(row, self.setting)
         raise UnknownName("no column " + " or ".join(f'"{name}"' for name in self.columns))
+
+
+@functools.lru_cache(maxsize=1024)
+def _folded(columns: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(column.strip().casefold() for column in columns)
 
 
 def _follow(value: Any, path: str) -> Any:

@@ -33,12 +33,7 @@ def read(source: Field, row: Row, convert: Callable[[Any], Any] | None = None) -
 
 def optional(source: Field, row: Row, convert: Callable[[Any], Any] | None = None) -> Any:
     """None if the row lacks a default column. A column that the spec names must be there."""
-    try:
-        return read(source, row, convert) if source.columns else None
-    except RowError as error:
-        if source.setting or not isinstance(error.cause, UnknownName):
-            raise
-        return None
+    return read(source, row, convert) if source.columns and (source.setting or source.has_default(tuple(row))) else None
 
 
 @dataclass

@@ -25,6 +25,7 @@ from evalspec.usercode import as_plain, describe, source_digest
 Outcome = Grade | bool | None
 
 _LONGEST_VOTE = 40
+_ESSAY = 10_000
 _UNUSED_RNG = Random(0)
 
 
@@ -104,7 +105,8 @@ class Eval:
                 return stored
         outcome = self.grade(sample, answer) if answer.text or self._compat else self._no_answer(answer)
         grade = _as_grade(await outcome if inspect.isawaitable(outcome) else outcome)
-        vote = answer.text and self._vote(answer.text)
+        # Essays are never equal but for their form, and are slow to normalize.
+        vote = answer.text and self._vote(answer.text if len(answer.text) < _ESSAY else digest(answer.text))
         grade.extracted, grade.vote = extracted, digest(vote) if vote and len(vote) > _LONGEST_VOTE else vote
         return grade
 
@@ -144,7 +146,7 @@ class Eval:
 
     def case(self, sample: Sample) -> str:
         """A digest of all but the answer that a grade depends on. Raises ValueError for a row that cannot be graded."""
-        if self.needs_ideal and not (sample.ideals and all(ideal.strip() for ideal in sample.ideals)):
+        if self.needs_ideal and not all(map(str.strip, sample.ideals or [""])):
             raise ValueError("the ideal is empty")
         if isinstance(sample.ideal, dict) and self._compares_text:
             raise ValueError("the ideal is an object, which needs a path into it or template: json")

@@ -12,6 +12,7 @@ from evalspec import jsonio
 from evalspec.errors import EvalspecError, RolloutError, log
 from evalspec.halt import Halt, Halted
 from evalspec.models.apis import APIS, Body, Said
+from evalspec.models.deadlines import Deadlines
 from evalspec.models.faults import RETRIED, ContextOverflow, Fault, Kind, fault_of
 from evalspec.models.pool import Pool, Server
 from evalspec.models.sampling import Sampling
@@ -62,6 +63,7 @@ class Model:
         self._spacing = 60 / block["rpm"] if "rpm" in block else 0
         self._next_start = 0.0
         self._jitter = random.Random()
+        self._deadlines = Deadlines(policy.timeout)
         self._starting = asyncio.Lock()
 
     @property
@@ -146,8 +148,12 @@ class Model:
     async def _send(self, server: Server, request: Body, adjusted: tuple[str, ...]) -> Reply | Fault:
         started = time.monotonic()
         try:
-            async with asyncio.timeout(self._policy.timeout):
-                response = await self.transport.post(server.url, self._api.path, request)
+            async with asyncio.timeout(None) as timeout:
+                self._deadlines.start(timeout)
+                try:
+                    response = await self.transport.post(server.url, self._api.path, request)
+                finally:
+                    self._deadlines.end(timeout)
             body, (message, ending) = self._read(response)
         except TimeoutError:
             problem = f"no reply within the timeout of {self._policy.timeout:g} s"

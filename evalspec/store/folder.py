@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,12 @@ def write_plan(path: Path, settings: dict[str, Any], questions: list[Question]) 
     yaml.default_flow_style = yaml.representer.sort_base_mapping_type_on_output = False
     yaml.dump({"format": FORMAT} | _without_keys(settings), text)
     replace_file(path / "spec.yaml", [text.getvalue().encode()])
-    encoder = msgspec.json.Encoder()
-    batches = (encoder.encode_lines(questions[start : start + 1000]) for start in range(0, len(questions), 1000))
-    replace_file(path / "samples.jsonl", batches)
+    replace_file(path / "samples.jsonl", map(msgspec.json.Encoder().encode_lines, batched(questions)))
+
+
+def batched(questions: list[Question]) -> Iterator[list[Question]]:
+    """To encode one by one is slow, and all at once doubles the memory."""
+    return (questions[start : start + 1000] for start in range(0, len(questions), 1000))
 
 
 def write_summary(path: Path, summary: dict[str, Any]) -> None:
