@@ -14,7 +14,6 @@ needs_tools: true
 rollouts: 3
 judge: {model: qwen2.5-72b-instruct, prompt: equivalence}
 group_by: Level
-folder: gaia # gaia-official inherits it, and so grades the same answers
 
 demo:
   data: data/gaia/metadata.jsonl

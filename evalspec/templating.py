@@ -66,9 +66,13 @@ def section(text: object, name: str) -> str:
     return f"<{name}>\n{inside}\n</{name}>"
 
 
+def in_braces(source: str) -> str:
+    """An expression, written with or without {{ }} around it, as a template."""
+    return "{{ " + source.strip().removeprefix("{{").removesuffix("}}") + " }}"
+
+
 def expression(source: str) -> Template:
-    """An expression, with or without {{ }} around it."""
-    return Template("{{ " + source.strip().removeprefix("{{").removesuffix("}}") + " }}", keep_value=True)
+    return Template(in_braces(source), keep_value=True)
 
 
 def _plain(value: Any) -> Any:

@@ -37,14 +37,8 @@ def researcher(request):
     return f"<think>Look.</think>\n{tagged(*call)}" if tags else native(call, reasoning_content="Look.")
 
 
-@pytest.mark.parametrize(
-    ("protocol", "shown"),
-    [
-        ("native", ['  (thinking) Look.\n  calls search {"query": ["windmill"]}\n', "\n[tool visit]\n"]),
-        ("tags", ['  <tool_call>\n  {"name": "search"', "\n[user]\n  <tool_response>\n"]),
-    ],
-)
-def test_the_research_preset_finds_what_only_a_site_knows(project, serve, web, protocol, shown):
+@pytest.mark.parametrize("protocol", ["native", "tags"])
+def test_the_research_preset_finds_what_only_a_site_knows(project, serve, web, protocol):
     endpoint = serve(researcher)
     rows = [{"input": "lighthouse", "ideal": "212"}, {"input": "windmill", "ideal": "87"}]
     spec = project.spec(rows, "template: match\nneeds_tools: true\nsystem: Be brief.\n")
@@ -59,6 +53,7 @@ def test_the_research_preset_finds_what_only_a_site_knows(project, serve, web, p
     assert '"name": "read_file"' in (first["messages"][0]["content"] if protocol == "tags" else json.dumps(first))
     assert first.get("stop") == (["\n<tool_response>", "<tool_response>"] if protocol == "tags" else None)
     text = project("show", summary["path"], "--id", "1").stdout
+    shown = ['[thinking]\n  Look.\n\n[call search]\n  {"query": ["windmill"]}\n\n[result', "[call visit]"]
     assert all(part in text for part in ["id 1, rollout 1: right", "has 87 steps", "ideal:    87", *shown]), text
     assert "212" not in text.replace(web.host, "")
 

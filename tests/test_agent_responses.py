@@ -63,7 +63,10 @@ def test_the_tool_loop_sends_reasoning_back_and_hosted_tools_along(project, serv
     behavior = summary["behavior"]
     assert (summary["metrics"]["accuracy"], behavior["think_chars"]) == (1, 3)
     assert behavior["tool_calls_by_name"] == {"search": 1, "web_search": 1}
-    assert "(thinking) Hm.\n  ran web_search\n  calls search" in project("show", summary["path"], "--id", "a").stdout
+    assert (
+        "[thinking]\n  Hm.\n\n[call web_search]\n\n[call search]"
+        in project("show", summary["path"], "--id", "a").stdout
+    )
 
 
 def test_plain_replies_images_and_a_structured_judge(project, serve):

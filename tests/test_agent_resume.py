@@ -73,7 +73,7 @@ def test_a_dead_tool_is_an_error_and_the_rollout_goes_on_once_it_is_back(project
     summary = project.json(*command, code=3)
     assert (summary["counts"]["errors"], summary["counts"]["graded"], summary["metrics"]["accuracy"]) == (1, 0, None)
     shown = project("show", summary["path"], "--id", "a").stdout
-    assert 'calls search {"query": "step 1"}' in shown
+    assert '[call search]\n  {"query": "step 1"}' in shown
     assert "HTTP 403" in shown
     del web.pages["/search"], web.requests[-1]
     check_paid_once(project, project.json(*command), web)

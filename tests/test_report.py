@@ -13,7 +13,7 @@ from project import SHARED, add, compare_sections, model, needs_shared, number_i
 
 from evalspec.report.html.names import shareable
 from evalspec.report.html.texts import Texts
-from evalspec.report.html.transcript import steps
+from evalspec.report.transcript import steps
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 MARKUP = '</script><!--<script><b id="planted">\u2028{{ 7*7 }} &amp; 汉字'

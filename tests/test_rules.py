@@ -11,7 +11,7 @@ from evalspec.rules.match import vote
 from evalspec.rules.numbers import parse_number
 from evalspec.rules.structure import json_ideals, json_vote
 from evalspec.rules.text import reasoning_of, strip_reasoning
-from evalspec.rules.verdict import as_label, read_verdict
+from evalspec.rules.verdict import label_of, read_verdict
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_the_marker_and_labels_are_the_specs_own(reply, labels, marker, label):
     ],
 )
 def test_a_structured_field_names_a_label(value, labels, label):
-    assert as_label(value, labels) == label
+    assert label_of(value, labels) == label
 
 
 @pytest.mark.parametrize(

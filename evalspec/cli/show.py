@@ -5,10 +5,10 @@ from evalspec.cli import Exit
 from evalspec.cli.arguments import add_json, add_reveal
 from evalspec.cli.output import say, say_json, say_summary
 from evalspec.errors import EvalspecError, log
-from evalspec.records import Message, alternatives, question_of, reasoning_field, text_of
+from evalspec.records import Message, alternatives, question_of
 from evalspec.report.rows import Row, rows
 from evalspec.report.summary import summarize
-from evalspec.rules.tags import hosted_calls, native_calls
+from evalspec.report.transcript import steps
 from evalspec.store.run import StoredRun, open_run
 
 EXAMPLES = """\
@@ -90,17 +90,7 @@ def _lines(row: Row, *, whole: bool) -> Iterator[str]:
 
 def _chat(messages: list[Message]) -> Iterator[str]:
     """Only headings start at the margin, so that no text can pose as one."""
-    names: dict[str, str] = {}
-    for message in messages:
-        calls, thinking = native_calls(message), reasoning_field(message)
-        names |= {call.id: call.name for call in calls}
-        heading = f"{message['role']} {names.get(str(message.get('tool_call_id')), '')}"
-        yield f"\n[{' '.join(heading.split())}]"
-        texts = [thinking and f"(thinking) {thinking}", *(f"ran {name}" for name in hosted_calls(message))]
-        texts += [
-            text_of(message),
-            message.get("refusal", ""),
-            *(f"calls {call.name} {call.written}" for call in calls),
-        ]
-        for text in filter(None, texts):
-            yield "  " + str(text).strip().replace("\n", "\n  ")
+    for step in steps(messages):
+        yield f"\n[{' '.join(f'{step.kind} {step.tool}'.split())}]"
+        if step.text.strip():
+            yield "  " + step.text.strip().replace("\n", "\n  ")

@@ -75,19 +75,18 @@ def compile_spec(
         "counts": {"reused": 0},
         "provenance": {"version": __version__, "data_digest": found.digest, "grader": template.key},
     }
-    answers = source.answers if source else tuple
     return Plan(
-        spec,
-        settings,
-        facts,
-        path / model_folder / run_folder,
-        samples,
-        planned,
-        template,
-        solver,
-        judge,
-        halt,
-        answers,
+        spec=spec,
+        settings=settings,
+        facts=facts,
+        path=path / model_folder / run_folder,
+        samples=samples,
+        questions=planned,
+        eval=template,
+        solver=solver,
+        judge=judge,
+        halt=halt,
+        recorded=source.answers if source else tuple,
     )
 
 

@@ -17,6 +17,7 @@ from evalspec.evals.base import Eval
 from evalspec.jsonio import digest
 from evalspec.records import Sample
 from evalspec.spec.load import Spec
+from evalspec.templating import in_braces
 
 
 class Found(NamedTuple):
@@ -37,7 +38,7 @@ def table(spec: Spec, template: Eval | None, problems: list[str]) -> Table | Non
     return Table(
         fields,
         problems,
-        where=where and _field(spec, "data.where", "{{ " + where.strip().removeprefix("{{").removesuffix("}}") + " }}"),
+        where=where and _field(spec, "data.where", in_braces(where)),
         groups={name: _field(spec, "group_by", setting) for name, setting in groups.items()},
         cipher=spec.get("data.decrypt"),
         needs_ideal=template.needs_ideal if template else spec.get("template") not in (None, "judge"),

@@ -10,7 +10,7 @@ from evalspec.halt import Halted
 from evalspec.records import Answer, Grade, Message, Sample, text_of
 from evalspec.rules.structure import unfence
 from evalspec.rules.text import strip_reasoning
-from evalspec.rules.verdict import as_label, read_verdict
+from evalspec.rules.verdict import label_of, read_verdict
 
 
 class Judge(Eval):
@@ -83,7 +83,7 @@ class Judge(Eval):
             return read_verdict(text, labels, self.rubric.marker), None
         try:
             found = jsonio.loads(unfence(strip_reasoning(text).strip()))
-            return as_label(found[self._field], labels), _share(found.get(self._confidence))
+            return label_of(found[self._field], labels), _share(found.get(self._confidence))
         except (ValueError, LookupError, TypeError):
             return None, None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalspec.errors import EvalspecError, did_you_mean, log
 from evalspec.records import Sample
-from evalspec.rules.verdict import as_label
+from evalspec.rules.verdict import label_of
 from evalspec.shipped import PROMPTS
 from evalspec.spec import schema, validate
 from evalspec.spec.load import Spec
@@ -57,7 +57,7 @@ class Rubric:
             yield f"the prompt {path.name} has no labels. Add judge.labels: {{Correct: true, Incorrect: false}}."
         elif 1 not in self.labels.values():
             yield "no label counts as right. Set one of judge.labels to true or 1."
-        elif unclear := [label for label in labels if as_label(label, labels) != label]:
+        elif unclear := [label for label in labels if label_of(label, labels) != label]:
             yield f'the label "{unclear[0]}" cannot be told from another, or is only punctuation. Rename it.'
         properties = self.settings.get("schema", {}).get("properties", {})
         named = {"field": self.settings.get("field"), "confidence": self.settings.get("confidence", {}).get("field")}

@@ -32,7 +32,7 @@ def read_verdict(reply: str, labels: Sequence[str], marker: str = "Verdict") -> 
     return _unmarked(lines, known)
 
 
-def as_label(value: object, labels: Sequence[str]) -> str | None:
+def label_of(value: object, labels: Sequence[str]) -> str | None:
     """The label that a structured reply's field holds, as text, a boolean or a number."""
     known = _labels(tuple(labels))
     if isinstance(value, bool):

@@ -57,16 +57,15 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
         if answer.request not in run.ledger.answers.index:
             run.ledger.answers.append(answer)
     before = summarize(run)
-    answered = sum(
-        run.ledger.reply(request) is not None for question in plan.questions for request in question.requests
-    )
+    stored = sum(request in run.ledger.answers.index for question in plan.questions for request in question.requests)
+    answered = stored - before["counts"]["errors"]
     run.facts["counts"]["reused"] = before["counts"]["reused"] = answered if plan.solver else 0
     folder.write_plan(plan.path, plan.settings, plan.questions)
     folder.write_summary(plan.path, before)
     earlier = folder.mark_latest(plan.path)
     _resume(plan, before)
 
-    recorder, meter = Recorder(plan, run), Meter(plan, before["usage"])
+    recorder, meter = Recorder(plan, run, before), Meter(plan, before["usage"])
     progress = Progress(before["counts"]["planned"], meter)
     recorder.listeners.append(progress.finished)
 
@@ -81,7 +80,8 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
         async with AsyncExitStack() as resources:
             for model in plan.models.values():
                 resources.push_async_callback(model.transport.close)
-            if plan.solver and answered < before["counts"]["planned"] and not halt.status:
+            may_ask = answered < before["counts"]["planned"] or plan.eval.may_improvise
+            if plan.solver and may_ask and not halt.status:
                 await plan.solver.open(resources)
                 if plan.judge:
                     with suppress(Halted):

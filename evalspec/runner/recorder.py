@@ -36,14 +36,14 @@ _CURRENT: ContextVar[_Rollout] = ContextVar("rollout")
 class Recorder:
     """`listeners` hear of each rollout that ends, with its grade or None for an error."""
 
-    def __init__(self, plan: Plan, run: StoredRun) -> None:
+    def __init__(self, plan: Plan, run: StoredRun, summary: Summary) -> None:
         self._plan, self._run, self._ledger, self._halt = plan, run, run.ledger, plan.halt
         # The judge has workers of its own, so that the model's requests go on while answers wait for it.
         wanted = sum(model.concurrency for model in plan.models.values()) or plan.settings["concurrency"]
         self.workers = min(wanted, len(plan.questions) * plan.settings["rollouts"])
         self.listeners: list[Callable[[Question, Grade | None], None]] = []
         self.replanned = False
-        self.summary: Summary | None = None
+        self.summary: Summary | None = summary  # until a record is added
         self.turns_of = self._ledger.turns_of
 
     def samples(self) -> Iterator[Sample]:
@@ -69,6 +69,7 @@ class Recorder:
         if now.answer is None:
             if solver is None:
                 raise RolloutError("no answer was recorded")
+            self._halt.check()
             try:
                 now.answer = await solver.solve(messages, now.sample, request, self)
             except RolloutError as error:
@@ -82,7 +83,7 @@ class Recorder:
         requests = now.question.requests
         if request != requests[now.index]:
             now.question.requests = (*requests[: now.index], request, *requests[now.index + 1 :])
-            self.replanned = True
+            self.replanned, self.summary = True, None
         return request
 
     def keep(self, turn: Turn) -> None:

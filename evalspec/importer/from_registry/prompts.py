@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from evalspec.importer.from_registry.registry import Skip, checked
 from evalspec.importer.text import jinja_cell, jinja_text, quoted
-from evalspec.rules.verdict import as_label
+from evalspec.rules.verdict import label_of
 
 EvalType = Literal["classify", "classify_cot", "cot_classify", "cot_classify_jp"]
 
@@ -125,7 +125,7 @@ def _scores(source: _Source, what: str) -> dict[str, float]:
         raise Skip(f"{what} has a choice without a score. Give each one in choice_scores.") from None
     if len({*scores.values()}) < 2 or not math.isfinite(sum(map(abs, scores.values()))):
         raise Skip(f"{what} needs finite scores that differ. Correct its choice_scores.")
-    if any(as_label(choice, list(scores)) != choice for choice in scores):
+    if any(label_of(choice, list(scores)) != choice for choice in scores):
         raise Skip(f"{what} has choices that differ only in case or punctuation. Rename them.")
     return scores
 

@@ -8,8 +8,8 @@ from evalspec.report.html.boards import Board, shared_questions
 from evalspec.report.html.formatting import as_text, tokens
 from evalspec.report.html.names import shareable
 from evalspec.report.html.texts import Texts
-from evalspec.report.html.transcript import steps
 from evalspec.report.rows import Row, rows
+from evalspec.report.transcript import steps
 from evalspec.rules.text import reasoning_of, strip_reasoning
 from evalspec.store.run import StoredRun
 

@@ -35,6 +35,7 @@ def steps(messages: list[Message]) -> Iterator[Step]:
 def _spoken(message: Message) -> Iterator[Step]:
     text = text_of(message)
     yield Step("thinking", "\n".join(filter(None, [reasoning_field(message), reasoning_of(text)])))
+    yield from (Step("call", "", name) for name in hosted_calls(message))
     said, *blocks = strip_reasoning(text).split("<tool_call>")
     yield Step("assistant", said.strip() or str(message.get("refusal") or ""))
     # A call that cannot be read is shown as it was written, since that is what went wrong.
@@ -43,10 +44,8 @@ def _spoken(message: Message) -> Iterator[Step]:
         for call in tagged_calls(f"<tool_call>{written}"):
             yield Step("call", written.strip() if call.arguments is None else _json(call.arguments), call.name)
         yield Step("assistant", after.strip())
-    for at, call in enumerate(native_calls(message)):
-        yield Step("call", _json(message["tool_calls"][at] if call.arguments is None else call.arguments), call.name)
-    for name in hosted_calls(message):
-        yield Step("call", "", name)
+    for call in native_calls(message):
+        yield Step("call", call.written if call.arguments is None else _json(call.arguments), call.name)
 
 
 def _json(value: object) -> str:
