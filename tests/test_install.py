@@ -18,7 +18,7 @@ def test_gaia_runs_against_an_endpoint_and_then_as_a_demo(project, serve, tmp_pa
         subprocess.run([sys.executable, "-m", "build", "--outdir", home, ROOT], check=True, capture_output=True)
         url = next(home.glob("*.whl")).as_uri()
     else:
-        url = f"git+{ROOT.as_uri()}"
+        url = f"git+file://localhost{ROOT.as_posix()}"  # older pips want a host beside an extra
     venv.create(home / "env", with_pip=True)
 
     def run(program, *arguments, code=0):
