@@ -1,64 +1,46 @@
 """Excel workbooks: the one visible sheet that holds the data."""
 
 import datetime
-import re
 import zipfile
 import zlib
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from xml.etree.ElementTree import ParseError
 
-from evalspec.data.formats import table
-from evalspec.data.formats.files import Rows, too_large_to_load, whole_file_bytes
-from evalspec.errors import EvalspecError
+from evalspec.data.formats import table, xlsx_parts
+from evalspec.data.formats.files import Rows
+from evalspec.errors import EvalspecError, log
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
-
-_CELL_WITH_CONTENT = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,3})(\d{1,9})["'][^<>]*(?<!/)>""")
-_BYTES_PER_CELL = 8
 
 
 def read(path: Path, columns: Collection[str]) -> Rows:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
-        _check_size(path)
+        with zipfile.ZipFile(path) as archive:
+            xlsx_parts.check_size(path, archive)
+            percentages = xlsx_parts.percent_cells(archive)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = {
                 sheet.name: _cells(book.get_sheet_by_name(sheet.name), columns)
                 for sheet in book.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
             }
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, ParseError, RuntimeError) as error:
         raise EvalspecError(
             f"{path}: not a readable xlsx workbook ({error}). Save it again as xlsx, without a password."
         ) from None
-    return table.read(path, enumerate(_choose(path, sheets, columns), 1), columns)
-
-
-def _check_size(path: Path) -> None:
-    """Calamine fills the rectangle from A1 to the last cell, and aborts the process if that does not fit in memory."""
-    with zipfile.ZipFile(path) as archive:
-        parts = [part for part in archive.infolist() if "/media/" not in part.filename]
-        if sum(part.file_size for part in parts) > whole_file_bytes():
-            raise too_large_to_load(path)
-        for part in parts:
-            width, height, column = 0, 0, b""
-            for cell in _CELL_WITH_CONTENT.finditer(archive.read(part)):
-                column, height = max(column, cell[1].rjust(3)), max(height, int(cell[2]))
-            for letter in column.strip():
-                width = width * 26 + letter - ord("A") + 1
-            if width * height * _BYTES_PER_CELL > whole_file_bytes():
-                raise EvalspecError(
-                    f"{path}: a sheet reaches to column {column.decode('ascii').strip()} and row {height}, "
-                    "which is too large to load. Delete the stray cells outside the table."
-                )
+    grid = _choose(path, sheets, columns)
+    _warn_of_formats(path, grid, columns, percentages)
+    return table.read(path, enumerate(([_plain(cell) for cell in cells] for cells in grid), 1), columns)
 
 
 def _cells(sheet: "CalamineSheet", columns: Collection[str]) -> list[list[Any]]:
-    grid = [[_plain(cell) for cell in cells] for cells in sheet.to_python(skip_empty_area=False)]
+    grid = sheet.to_python(skip_empty_area=False)
     header, _ = _header(grid, columns)
     # A cell merged down over several rows is stored in the first alone, but the reader sees it in all.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
@@ -87,6 +69,26 @@ def _choose(path: Path, sheets: dict[str, list[list[Any]]], columns: Collection[
     if len(names) > 1:
         raise EvalspecError(f"{path}: several sheets hold data ({', '.join(names)}). Hide or delete all but one.")
     return sheets[names[0]]
+
+
+def _warn_of_formats(
+    path: Path, grid: list[list[Any]], columns: Collection[str], percentages: set[tuple[int, int]]
+) -> None:
+    """A spreadsheet turns a typed 50% or 1/2 into a number or a date, which no answer then matches."""
+    header, _ = _header(grid, columns)
+    for column, title in enumerate(grid[header] if grid else [], 1):
+        if table.name(title).casefold() not in columns:
+            continue
+        for line, cells in enumerate(grid[header + 1 :], header + 2):
+            cell = cells[column - 1]
+            is_percentage = isinstance(cell, float) and (line, column) in percentages
+            if is_percentage or isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
+                kind = "percentages" if is_percentage else "dates or times"
+                log.warning(
+                    f'{path}:{line}: column "{table.name(title)}" holds {kind}, which are read as stored '
+                    f"({_plain(cell)}). To read them as shown, save the sheet as CSV."
+                )
+                break
 
 
 def _plain(cell: object) -> object:
