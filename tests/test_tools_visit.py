@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 from test_tools import call, call_all, no_proxy  # noqa: F401
@@ -145,6 +146,22 @@ def test_reaching_no_site_at_all_is_warned_of(web, caplog):
     assert caplog.text == ""
     call(entry, url=closed.url)
     assert "could not reach any site" in caplog.text
+
+
+def test_a_lost_network_is_not_the_models_fault(web):
+    with ExitStack() as stack:
+        closed = [stack.enter_context(Web()) for _ in range(20)]
+
+    async def main():
+        async with open_tools([{"visit": {"allow_hosts": [site.host for site in [web, *closed]]}}]) as (tool,):
+            for site in closed[1:] * 2:
+                assert (await tool.call({"url": site.url}, ())).startswith("Error:")
+            with pytest.raises(RolloutError, match="20 sites in a row"):
+                await tool.call({"url": closed[0].url}, ())
+            await tool.call({"url": web.url}, ())
+            assert (await tool.call({"url": closed[0].url}, ())).startswith("Error:")
+
+    asyncio.run(main())
 
 
 def test_a_proxy_is_never_used_and_needing_one_is_not_the_models_fault(web, monkeypatch):

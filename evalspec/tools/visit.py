@@ -22,6 +22,7 @@ from evalspec.tools.guard import Guard
 from evalspec.tools.reader import Reader
 
 PAGES_AT_ONCE = 64
+LOST_AFTER_SITES = 20  # more than one call can name, so that a batch of made-up links is no lost network
 DESCRIPTION = "Read web pages or PDFs. Returns the text of each, with its tables and links."
 PARAMETERS = batch_schema(
     "url",
@@ -52,7 +53,7 @@ class _Visitor:
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PAGES_AT_ONCE))
     works_without_proxy: bool = False
     fetched: bool = False
-    unreachable: bool = False
+    unreachable: set[tuple[str | None, int | None]] = field(default_factory=set)  # sites, since the last page came
 
     async def run(self, arguments: dict[str, Any], files: Sequence[Path]) -> str:
         offset = offset_of(arguments)
@@ -78,17 +79,26 @@ class _Visitor:
             if getattr(error, "errno", None) in _OUR_FAULTS:
                 raise
             reason = f"no full answer in {self.timeout:g} seconds" if isinstance(error, TimeoutError) else cause(error)
-            unreachable = isinstance(error, TimeoutError | aiohttp.ClientConnectorError)
-            self.unreachable |= unreachable
-            if unreachable and not self.works_without_proxy and _has_proxy(url):
-                raise RolloutError(
-                    f"visit: {url.host} cannot be reached ({reason}), and no other site has been. visit does not use "
-                    "the proxy in the environment. Run it with direct access, or fetch pages through an MCP server."
-                ) from None
+            if isinstance(error, TimeoutError | aiohttp.ClientConnectorError):
+                self._check_network(url, reason)
             raise CallError(f"it could not be fetched: {reason}.") from None
         self.fetched = True
+        self.unreachable.clear()
         self.works_without_proxy = self.works_without_proxy or _has_proxy(url)
         return document
+
+    def _check_network(self, url: URL, reason: str) -> None:
+        """Raises RolloutError when the site is out of reach through this machine's fault, and not the model's."""
+        self.unreachable.add((url.host, url.port))
+        if not self.works_without_proxy and _has_proxy(url):
+            raise RolloutError(
+                f"visit: {url.host} cannot be reached ({reason}), and no other site has been. visit does not use "
+                "the proxy in the environment. Run it with direct access, or fetch pages through an MCP server."
+            )
+        if len(self.unreachable) >= LOST_AFTER_SITES:
+            raise RolloutError(
+                f"visit: {LOST_AFTER_SITES} sites in a row could not be reached. Check this machine's network access."
+            )
 
 
 def _has_proxy(url: URL) -> bool:
