@@ -150,6 +150,7 @@ class Grade(Struct, omit_defaults=True, gc=False):
     extracted: str | None = None  # None when it is the whole reply
     vote: str | None = None
     case: str = ""
+    earlier: Usage = NO_USAGE  # of the rollout's other answers, when a user's class asks several times
     at: float = 0
     format: int = 0
 

@@ -35,6 +35,11 @@ class TwoSteps(Eval):
     async def run(self, recorder):
         metrics = await super().run(recorder)
         return metrics | {"halved": metrics["accuracy"] / 2}
+
+class AtOnce(Eval):
+    async def eval_sample(self, sample, rng):
+        answers = await asyncio.gather(*(self.ask(f"{pace} {sample.question}") for pace in ("slow", "fast")))
+        return all(answer.text in sample.ideals for answer in answers)
 """
 
 
@@ -59,7 +64,21 @@ def test_a_custom_template_may_ask_what_it_likes_and_still_pays_once(project, se
     project(*command)
     summary = project.json(*command)
     assert (summary["metrics"]["halved"], len(endpoint.requests)) == (0.5, 9)
+    assert summary["usage"]["model"]["requests"] == 9
     assert project.json("show", summary["path"])["metrics"] == summary["metrics"]
+
+
+def test_a_custom_template_may_ask_several_things_at_once(project, serve):
+    async def reply(request):
+        await asyncio.sleep(0.1 * request.last.startswith("slow"))
+        return add(request)
+
+    endpoint = serve(reply)
+    project.write("mine.py", CUSTOM)
+    for _ in range(2):
+        summary = project.json("run", project.spec(sums(3), "template: mine:AtOnce\n"), *model(endpoint))
+        assert summary["metrics"]["accuracy"] == 1
+        assert summary["usage"]["model"]["requests"] == len(endpoint.requests) == 6
 
 
 def test_a_careless_template_cannot_damage_the_run_folder(project, serve):

@@ -43,6 +43,8 @@ def summarize(run: StoredRun) -> Summary:
             (right if grade and grade.correct else others).add(answer)
             if grade is None:
                 continue
+            if grade.earlier.requests:
+                model_usage += grade.earlier
             if judge:
                 judge_usage += grade.usage
                 judge_origins.add(grade.origin)

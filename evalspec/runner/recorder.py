@@ -11,7 +11,7 @@ import msgspec
 from evalspec.agent.direct import new_answer
 from evalspec.errors import RolloutError
 from evalspec.halt import Halted
-from evalspec.records import FORMAT, Answer, Grade, Message, Question, Sample, Turn
+from evalspec.records import FORMAT, NO_USAGE, Answer, Grade, Message, Question, Sample, Turn, Usage
 from evalspec.report.summary import Summary, summarize
 from evalspec.runner.plan import Plan
 from evalspec.runner.requests import prompt_key, with_prompt
@@ -28,6 +28,7 @@ class _Rollout:
     answer: Answer | None = None
     values: dict[str, Any] | None = None
     prompts: tuple[str, ...] = ()
+    earlier: Usage = NO_USAGE
 
 
 _CURRENT: ContextVar[_Rollout] = ContextVar("rollout")
@@ -64,27 +65,32 @@ class Recorder:
             prompt = prompt_key(solver.key, messages, now.sample)
             repeats = now.prompts.count(prompt)  # asking the same again is another draw
             now.prompts += (prompt,)
-            request = self._replan(now, with_prompt(request, f"{prompt}+{repeats}" if repeats else prompt))
-        now.answer = self._ledger.reply(request)
-        if now.answer is None:
+            request = with_prompt(request, f"{prompt}+{repeats}" if repeats else prompt)
+        answer = self._ledger.reply(request)
+        if answer is None:
             if solver is None:
                 raise RolloutError("no answer was recorded")
             self._halt.check()
             try:
-                now.answer = await solver.solve(messages, now.sample, request, self)
+                answer = await solver.solve(messages, now.sample, request, self)
             except RolloutError as error:
-                self._append(self._ledger.answers, new_answer(request, error=str(error), prompt=messages))
-                raise
+                answer = new_answer(request, error=str(error), prompt=messages)
             # Stored before it is graded: if the judge fails, the next run grades this answer and buys no new one.
-            self._append(self._ledger.answers, now.answer)
-        return now.answer
+            self._append(self._ledger.answers, answer)
+        self._stand_for(now, answer)
+        if answer.error is not None:
+            raise RolloutError(answer.error)
+        return answer
 
-    def _replan(self, now: _Rollout, request: str) -> str:
+    def _stand_for(self, now: _Rollout, answer: Answer) -> None:
+        """A rollout is shown and graded under the last answer to arrive."""
+        if now.answer:
+            now.earlier += now.answer.usage
+        now.answer = answer if answer.error is None else None
         requests = now.question.requests
-        if request != requests[now.index]:
-            now.question.requests = (*requests[: now.index], request, *requests[now.index + 1 :])
+        if answer.request != requests[now.index]:
+            now.question.requests = (*requests[: now.index], answer.request, *requests[now.index + 1 :])
             self.replanned, self.summary = True, None
-        return request
 
     def keep(self, turn: Turn) -> None:
         self._append(self._ledger.turns, turn)
@@ -114,6 +120,7 @@ class Recorder:
     def _store(self, grade: Grade, answer_id: str, now: _Rollout) -> None:
         stored = self.stored_grade()
         grade.answer_id, grade.case, grade.format = answer_id, now.question.case, FORMAT
+        grade.earlier = now.earlier
         if now.values:
             grade.values = msgspec.json.decode(
                 msgspec.json.encode((grade.values or {}) | (now.values or {}), enc_hook=as_plain)
