@@ -98,7 +98,7 @@ def test_runs_are_ranked_within_their_benchmark_and_ties_are_marked(report, grad
     assert lines(page, "h1") == ["spec, question set 1", "spec, question set 2", "second"]
     first, second, third = lines(page, "#benchmark-1 .leaderboard tbody tr")
     assert first == "1 A best 90.0% 69.9% to 97.2% best 20"
-    assert second.startswith("2 B close 85.0%") and "≈ tied, p = 1 −5.0 points" in second
+    assert second.startswith("2 B close 85.0%") and "≈ tied, p = 1 -5.0 points" in second
     assert third.startswith("3 C weak incomplete accuracy bounds 10.0% to 15.0% 10.5%") and "worse, p < 0.001" in third
     assert lines(page, "#benchmark-1 h2") == ["Leaderboard", "Accuracy by half", "Behaviour", "Samples", "Setup"]
     assert "bounds 10.0% to 20.0%" in lines(page, "[aria-label='Accuracy by half'] tbody tr")[1]
@@ -222,7 +222,7 @@ def test_early_stops_shards_and_runs_with_no_grade_never_pass_for_whole_runs(rep
     assert "closed-book" in rows[0] and "shard 1/2" in rows[1] and "nothing graded" in rows[3]
     assert re.match(r"– C bad stopped early accuracy bounds 0.0% to \S+ – see the note not ranked", rows[2])
     notes = " ".join(lines(page, ".notice li"))
-    low, high = (f"{100 * end:+.1f}".replace("-", "−") for end in stopped["against"]["interval"])
+    low, high = (f"{100 * end:+.1f}" for end in stopped["against"]["interval"])
     assert f"worse than run A. The 95% confidence sequence of the difference is {low} to {high} points" in notes
     assert "only the 30 shared questions are compared, of A's 60 and B's 30" in notes and "'m.bin'" in notes
     assert page.locator("[aria-label^='Accuracy against Tokens'] tbody tr").count() == 2
@@ -266,7 +266,7 @@ def test_names_and_messages_lose_absolute_paths_and_keys(text, shown):
     [
         ({"content": "a<tool_call>{oops</tool_call>b"}, [("assistant", "a"), ("call", "{oops"), ("assistant", "b")]),
         ({"content": "<think><tool_call>{}</tool_call></think>"}, [("thinking", "<tool_call>{}</tool_call>")]),
-        ({"tool_calls": [{"name": "f", "arguments": "{"}]}, [("call", '{"name": "f", "arguments": "{"}')]),
+        ({"tool_calls": [{"name": "f", "arguments": "{"}]}, [("call", "{")]),
         ({"content": None, "refusal": "No."}, [("assistant", "No.")]),
         ({"role": "user", "content": "<tool_response>\n页\n</tool_response>"}, [("result", "页")]),
     ],

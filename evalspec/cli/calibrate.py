@@ -6,7 +6,7 @@ from evalspec.cli.arguments import add_json
 from evalspec.cli.output import say, say_json, say_table
 from evalspec.compare.calibration import calibrate
 from evalspec.errors import log
-from evalspec.report.notes import percent, span
+from evalspec.report.formatting import percent, span
 from evalspec.store.run import open_run
 
 EXAMPLES = """\

@@ -3,10 +3,10 @@ from typing import Any
 
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_json
-from evalspec.cli.output import points, say, say_json, say_table
+from evalspec.cli.output import say, say_json, say_table
 from evalspec.compare.difference import SIGNIFICANT, compare
 from evalspec.errors import EvalspecError, log
-from evalspec.report.notes import percent
+from evalspec.report.formatting import percent, points
 from evalspec.store.run import open_run
 
 EXAMPLES = """\

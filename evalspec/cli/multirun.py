@@ -7,7 +7,8 @@ from evalspec.cli import Exit
 from evalspec.cli.output import exit_code, say, say_json, say_table
 from evalspec.compare.difference import against_best
 from evalspec.errors import log
-from evalspec.report.notes import percent, span, tags, warnings
+from evalspec.report.formatting import percent, span
+from evalspec.report.notes import tags, warnings
 from evalspec.store.run import open_run
 from evalspec.sweep import Job, sweep
 

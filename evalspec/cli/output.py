@@ -6,7 +6,8 @@ from typing import Any
 from evalspec.cli import Exit
 from evalspec.errors import log
 from evalspec.report.exports import json_line
-from evalspec.report.notes import counted, percent, span, tags, warnings
+from evalspec.report.formatting import counted, dollars, percent, points, span, tokens
+from evalspec.report.notes import tags, warnings
 from evalspec.report.summary import Summary
 from evalspec.terminal import printable
 
@@ -31,10 +32,6 @@ def say_table(rows: Iterable[Sequence[object]]) -> None:
         print(
             "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
         )
-
-
-def points(difference: float) -> str:
-    return f"{100 * difference:+.1f}"
 
 
 def exit_code(summary: Summary) -> Exit:
@@ -115,14 +112,7 @@ def _detail_rows(summary: Summary) -> Iterable[tuple[str, str]]:
         yield "ended by", ", ".join(f"{name} {percent(share)}" for name, share in behavior["termination"].items())
     for role, used in summary["usage"].items():
         if used and used["requests"]:
-            tokens = (
-                "no token counts"
-                if used["input_tokens"] is None
-                else f"{used['input_tokens']:,} tokens in, {used['output_tokens']:,} out"
-            )
-            yield (
-                role,
-                f"{counted(used['requests'], 'request')}, {tokens}"
-                + ("" if used["usd"] is None else f", ${used['usd']:,.4f}"),
-            )
+            read = tokens(used["input_tokens"], used["output_tokens"]) or "no token counts"
+            cost = "" if used["usd"] is None else f", {dollars(used['usd'])}"
+            yield role, f"{counted(used['requests'], 'request')}, {read}{cost}"
     yield "folder", summary["path"]

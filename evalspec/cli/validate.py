@@ -14,7 +14,7 @@ from evalspec.errors import EvalspecError, log
 from evalspec.evals.judge import Judge
 from evalspec.models.providers import provider_of, urls_of
 from evalspec.records import Message, Sample, Usage, estimate_tokens, text_of
-from evalspec.report.notes import counted
+from evalspec.report.formatting import counted, dollars
 from evalspec.runner.plan import Plan
 from evalspec.runner.probe import check_live
 from evalspec.secrets import redact
@@ -133,7 +133,7 @@ def _estimate(plan: Plan) -> Iterator[str]:
         each["judge"] = (judged + reply, _VERDICT_TOKENS, settings["judge"]["model"])
     for role, (read, written, block) in each.items():
         usage = Usage(requests, round(requests * read), requests * written)
-        cost = f", about ${usage.usd(block['price']):,.2f}" if "price" in block else ""
+        cost = f", about {dollars(usage.usd(block['price']))}" if "price" in block else ""
         yield (
             f"  {role}: {requests:,} requests, {usage.input:,} tokens in, {usage.output:,} out at "
             f"{written} a reply{cost}"

@@ -2,21 +2,10 @@
 
 from collections.abc import Iterator
 
+from evalspec.report.formatting import counted
 from evalspec.report.summary import Summary
 
 _NO_ANSWER_WARNING = 0.1
-
-
-def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def span(interval: list[float] | None) -> str:
-    return f"{percent(interval[0])} to {percent(interval[1])}" if interval else "n/a"
 
 
 def tags(summary: Summary) -> list[str]:

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from evalspec.records import Usage
+from evalspec.report.formatting import dollars
 from evalspec.runner.plan import Plan
 
 
@@ -28,11 +29,13 @@ class Meter:
             self.usd[role] += usage.usd(price)
         for unit, most in self._budget.items():
             if (spent := sum(getattr(self, unit).values())) >= most:
-                amounts = f"{spent:,} of {most:,} tokens" if unit == "tokens" else f"${spent:,.4f} of ${most:,.4f}"
+                amounts = (
+                    f"{spent:,} of {most:,} tokens" if unit == "tokens" else f"{dollars(spent)} of {dollars(most)}"
+                )
                 self._halt.stop("incomplete", f"The budget is spent: {amounts}. Raise budget.{unit} to continue.")
 
     def __str__(self) -> str:
         return ", ".join(
-            f"{role} {tokens:,} tokens" + (f" ${self.usd[role]:,.2f}" if role in self.usd else "")
+            f"{role} {tokens:,} tokens" + (f" {dollars(self.usd[role])}" if role in self.usd else "")
             for role, tokens in self.tokens.items()
         )

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from evalspec.report.formatting import amount, dollars
 from evalspec.report.html.boards import Board, Entry
-from evalspec.report.html.formatting import amount, dollars
 from evalspec.report.html.tables import Cell, Table, score_cell
 
 _MOST_TICKS = 8

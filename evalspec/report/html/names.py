@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evalspec.report.html.formatting import as_text
+from evalspec.report.formatting import as_text
 from evalspec.secrets import redact
 from evalspec.store.run import StoredRun
 

@@ -10,12 +10,11 @@ from markupsafe import Markup
 
 from evalspec.errors import EvalspecError, log
 from evalspec.limits import MB
+from evalspec.report.formatting import percent, points, span
 from evalspec.report.html import charts, tables
 from evalspec.report.html.boards import boards
-from evalspec.report.html.formatting import points
 from evalspec.report.html.samples import Samples
 from evalspec.report.html.setup import setup_table
-from evalspec.report.notes import percent, span
 from evalspec.store.run import StoredRun
 from evalspec.version import __version__
 

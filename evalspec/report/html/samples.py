@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalspec.records import Message, question_of
+from evalspec.report.formatting import as_text, tokens
 from evalspec.report.html.boards import Board, shared_questions
-from evalspec.report.html.formatting import as_text, tokens
 from evalspec.report.html.names import shareable
 from evalspec.report.html.texts import Texts
 from evalspec.report.rows import Row, rows

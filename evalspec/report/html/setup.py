@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from evalspec.report.formatting import dollars, tokens
 from evalspec.report.html.boards import Board, Entry
-from evalspec.report.html.formatting import dollars, tokens
 from evalspec.report.html.names import differences, shareable
 from evalspec.report.html.tables import Cell, Table
 

@@ -7,9 +7,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from evalspec.compare.pairing import Score, score_of
+from evalspec.report.formatting import amount, percent, span
 from evalspec.report.html.boards import Board, Entry
-from evalspec.report.html.formatting import amount
-from evalspec.report.notes import percent, span
 
 _MOST_GROUPS = 60
 _MOST_TOOLS = 8

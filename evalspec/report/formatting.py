@@ -1,7 +1,19 @@
-"""Numbers and values as the page writes them."""
+"""Numbers and values as the terminal and the page write them."""
 
 import json
 import math
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def span(interval: list[float] | None) -> str:
+    return f"{percent(interval[0])} to {percent(interval[1])}" if interval else "n/a"
 
 
 def amount(value: float) -> str:
@@ -18,7 +30,7 @@ def dollars(value: float) -> str:
 
 
 def points(difference: float) -> str:
-    return f"{100 * difference:+.1f}".replace("-", "−")
+    return f"{100 * difference:+.1f}"
 
 
 def tokens(read: int | None, written: int | None) -> str:
