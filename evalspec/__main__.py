@@ -1,6 +1,6 @@
 import sys
 
-from evalspec.cli import main
+from evalspec.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

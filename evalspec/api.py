@@ -40,10 +40,10 @@ def run(spec: str | os.PathLike[str], overrides: Sequence[str] = (), *, fresh: b
     else:
         raise EvalspecError("An event loop is running, as in a notebook. Use: await evalspec.run_async(...)")
     plan = compile_spec(Path(spec), _listed(overrides))
-    summary = execute_now(plan, fresh=fresh)
+    done = Run(plan.path.absolute(), execute_now(plan, fresh=fresh))
     if plan.halt.interrupted:
         raise KeyboardInterrupt
-    return Run(plan.path.absolute(), summary)
+    return done
 
 
 async def run_async(spec: str | os.PathLike[str], overrides: Sequence[str] = (), *, fresh: bool = False) -> Run:

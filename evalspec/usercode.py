@@ -6,11 +6,16 @@ import importlib
 import inspect
 import sys
 import traceback
+from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from evalspec.errors import EvalspecError
 from evalspec.jsonio import digest
+
+_folders: list[str] = []  # that were added to sys.path
+_imported: dict[str, str] = {}  # the digest of each module's source at its import
 
 
 def import_object(name: str, place: str, folder: Path) -> Any:
@@ -18,14 +23,33 @@ def import_object(name: str, place: str, folder: Path) -> Any:
     module, colon, attribute = name.partition(":")
     if not colon or module.endswith(".py"):
         raise EvalspecError(f'{place}: "{name}" names no object. Write it as module:name, without .py.')
-    sys.path += [path for path in (str(folder.resolve()), str(Path.cwd())) if path not in sys.path]
-    importlib.invalidate_caches()
+    _search([str(folder.resolve()), str(Path.cwd())])
     try:
-        return functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+        return functools.reduce(getattr, attribute.split("."), _import(module))
     except Exception as error:
         raise EvalspecError(
             f"{place}: cannot import {name} ({describe(error)}). Put the module beside the spec, or install it."
         ) from None
+
+
+def _search(folders: list[str]) -> None:
+    """Has Python look in these after what is installed, but before the folders of earlier specs."""
+    installed = [path for path in sys.path if path not in _folders]
+    _folders[:] = [path for path in dict.fromkeys(folders + _folders) if path not in installed]
+    sys.path[:] = installed + _folders
+    importlib.invalidate_caches()
+
+
+def _import(name: str) -> ModuleType:
+    """Python would keep a notebook's first version of a module, though it was edited or another spec has its own."""
+    if name in _imported and (module := sys.modules.get(name)):
+        found = None if "." in name else PathFinder.find_spec(name)
+        is_other = found and module.__spec__ and found.origin != module.__spec__.origin
+        if name != "__main__" and (is_other or _imported[name] != source_digest(module)):
+            del sys.modules[name]
+    module = importlib.import_module(name)
+    _imported[name] = source_digest(module)
+    return module
 
 
 def source_digest(thing: Any) -> str:

@@ -36,6 +36,10 @@ class TwoSteps(Eval):
         metrics = await super().run(recorder)
         return metrics | {"halved": metrics["accuracy"] / 2}
 
+class Wordy(Close):
+    async def run(self, recorder):
+        return await super().run(recorder) | {"mood": "good"}
+
 class AtOnce(Eval):
     async def eval_sample(self, sample, rng):
         answers = await asyncio.gather(*(self.ask(f"{pace} {sample.question}") for pace in ("slow", "fast")))
@@ -85,6 +89,26 @@ def test_a_careless_template_cannot_damage_the_run_folder(project, serve):
     project.write("mine.py", CUSTOM)
     summary = project.json("run", project.spec(sums(4), "template: mine:Careless\n"), *model(serve(add)), code=3)
     assert [row["correct"] for row in project.rows(summary)] == [None, None, None, True]
+
+
+def test_a_fault_in_a_templates_run_is_named_and_loses_no_answer(project, serve):
+    endpoint = serve(add)
+    project.write("mine.py", CUSTOM)
+    command = ["run", project.spec(sums(3), "template: mine:Wordy\n"), *model(endpoint)]
+    assert "mapping of numbers" in project(*command, code=2).stderr
+    assert project.json(*command, "template=match")["counts"]["reused"] == 3
+
+
+def test_one_process_runs_each_specs_own_module_as_it_is_now(project, monkeypatch):
+    monkeypatch.chdir(project.path)
+    project.write("data.jsonl", sums(1))
+
+    def reply(folder, text):
+        project.write(f"{folder}/changing.py", f"def agent(messages):\n    return {text!r}\n")
+        spec = project.write(f"{folder}/spec.yaml", "template: match\ndata: ../data.jsonl\n")
+        return next(evalspec.run(spec, ["model=python:changing:agent", f"model.label={text}"]).rows())["prediction"]
+
+    assert [reply("a", "first"), reply("a", "edited"), reply("b", "other")] == ["first", "edited", "other"]
 
 
 def test_run_its_async_twin_and_load_run(project, serve, monkeypatch):

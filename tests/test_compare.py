@@ -29,6 +29,16 @@ def recorded(project):
     return grade
 
 
+def test_a_saved_summary_is_refused_once_its_run_has_other_results(project, serve):
+    endpoint = serve(add)
+    command = ["run", project.spec(sums(4)), *model(endpoint), "--json"]
+    project.write("base/summary.json", project(*command).stdout)
+    assert "one and the same run" in project("compare", "base/summary.json", "base/summary.json").stderr
+    endpoint.reply = lambda _: "x"
+    project.write("new.json", project(*command, "--fresh").stdout)
+    assert "other results now" in project("compare", "base/summary.json", "new.json", "--gate", "0.9", code=2).stderr
+
+
 def test_a_paired_difference_by_question_and_group(project, recorded):
     a, b = recorded("a", "0" * 9 + "1" * 11, "group_by=half"), recorded("b", "1" * 19 + "0", "group_by=half")
     result = project.json("compare", a, b)

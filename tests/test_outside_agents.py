@@ -1,9 +1,11 @@
 """python: models, through the real command."""
 
 import json
+import os
 
 import pytest
 from agents import by_id, rows_for
+from scripts import KEY, stored
 
 AGENTS = """
 import asyncio, sys, time
@@ -87,15 +89,16 @@ def test_any_callable_gives_text_a_transcript_or_its_rollouts_error(project, nam
     ("kind", "hang", "blocks"),
     [
         ("def", "time.sleep(9999)", False),
+        ("def", "concurrent.futures.ThreadPoolExecutor().submit(time.sleep, 9999).result()", False),
         ("async def", "await asyncio.sleep(9999)", False),
         ("async def", "await asyncio.to_thread(time.sleep, 9999)", False),
         ("async def", "time.sleep(9999)", True),
     ],
-    ids=["sync", "async", "async-in-a-thread", "async-that-blocks"],
+    ids=["sync", "own-pool", "async", "async-in-a-thread", "async-that-blocks"],
 )
 def test_a_hung_call_times_out_and_holds_up_nothing_else(project, kind, hang, blocks):
     body = f"    if not calls:\n        calls.append(1)\n        {hang}\n    return 'yes'\n"
-    project.write("mine.py", f"import asyncio, time\ncalls = []\n{kind} agent(messages):\n{body}")
+    project.write("mine.py", f"import asyncio, concurrent.futures, time\ncalls = []\n{kind} agent(messages):\n{body}")
     options = ["model=python:mine:agent", "timeout=1", "concurrency=1", "--json"]
     done = project("run", project.spec(rows_for("abc")), *options, code=3)
     summary = json.loads(done.stdout)
@@ -124,6 +127,23 @@ def judge(messages):
     again = project("run", spec, "data.fields.files=file").stderr
     assert "Reusing 4 of 4" in again
     assert 'model "python:mine:reader" that came from an earlier version of its code' in again
+
+
+def test_a_function_may_change_the_working_folder_and_its_keys_are_not_kept(project):
+    body = "    os.chdir(os.path.dirname(__file__) + '/elsewhere')\n    return 'yes, ' + os.environ['MY_KEY']\n"
+    project.write("mine.py", f"import os\ndef agent(messages):\n{body}")
+    project.write("elsewhere/note", "")
+    project.env["MY_KEY"] = KEY
+    summary = project.json("run", project.spec(rows_for("ab")), "model=python:mine:agent")
+    assert [(row["prediction"], row["correct"]) for row in project.rows(summary)] == [("yes, ***", True)] * 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="signals a process group")
+def test_the_silence_of_a_process_that_ctrl_c_ended_is_no_answer(project):
+    body = "    return subprocess.run(['sh', '-c', 'kill -INT 0'], capture_output=True, text=True).stdout\n"
+    project.write("mine.py", f"import subprocess\ndef agent(messages):\n{body}")
+    project("run", project.spec(rows_for("a")), "model=python:mine:agent", code=130, start_new_session=True)
+    assert stored(project) == []
 
 
 def test_a_name_that_is_no_function_is_refused(project):

@@ -184,3 +184,11 @@ def test_a_runs_own_spec_runs_again(project, serve):
     first = project.json("run", project.spec(sums(3), "template: match\nfew_shot: 1\n"), *model(endpoint))
     again = project.json("run", f"{first['path']}/spec.yaml")
     assert (again["path"], again["counts"]["reused"]) == (first["path"], 3)
+
+
+def test_a_masked_setting_of_a_runs_own_spec_is_never_sent(project, serve):
+    endpoint = serve(add)
+    secret = "sampling.extra.auth=letmein"
+    saved = project.json("run", project.spec(sums(3)), *model(endpoint), secret)["path"] + "/spec.yaml"
+    assert "sampling.extra.auth was masked" in project("run", saved, code=2).stderr
+    assert project.json("run", saved, secret)["counts"]["reused"] == len(endpoint.requests) == 3

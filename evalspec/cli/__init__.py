@@ -1,11 +1,13 @@
 """The evalspec command. Each subcommand is a module with `configure(parser)` and `main(args)`."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -26,6 +28,7 @@ COMMANDS = {
     "init": "write a spec for a data file",
     "import": "convert an openai/evals registry into specs",
 }
+_SECONDS_TO_EXIT = 3
 
 
 class Exit(IntEnum):
@@ -36,13 +39,23 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def program() -> int:
+    code = main(sys.argv[1:])
+    # Python waits for all threads before its exit handlers, and one that a user's agent started may hang for ever.
+    watchdog = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])
+    watchdog.daemon = True
+    watchdog.start()
+    atexit.register(watchdog.cancel)
+    return code
+
+
+def main(arguments: Sequence[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     log_to_stderr()
     gc.set_threshold(50_000)  # at its default of 700, the collector takes a tenth of the time to start and load data
-    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    name, *rest = arguments or ["--help"]
     try:
         if name == "help":
             name, rest = [*rest, "--help"][0], ["--help"]

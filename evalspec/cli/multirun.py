@@ -9,6 +9,7 @@ from evalspec.compare.difference import against_best
 from evalspec.errors import log
 from evalspec.report.formatting import percent, span
 from evalspec.report.notes import tags, warnings
+from evalspec.report.summary import standing
 from evalspec.store.run import open_run
 from evalspec.sweep import Job, sweep
 
@@ -30,7 +31,7 @@ def multirun(args: argparse.Namespace) -> Exit:
 
 def _say_ranking(jobs: list[Job]) -> None:
     def score(job: Job) -> Any:
-        return job.summary and job.summary["metrics"]["accuracy"]
+        return job.summary and standing(job.summary)
 
     scored = sorted((job for job in jobs if score(job) is not None), key=score, reverse=True)
     tests = against_best([open_run(job.summary["path"]) for job in scored if job.summary])
@@ -46,7 +47,7 @@ def _say_ranking(jobs: list[Job]) -> None:
             (
                 str(1 + sum(score(other) > score(job) for other in scored)) if ranked else "-",
                 name,
-                percent(score(job)),
+                percent(summary["metrics"]["accuracy"]),
                 span(summary["intervals"]["accuracy"]),
                 f"{summary['counts']['graded']:,}/{summary['counts']['planned']:,}",
                 "" if not ranked else "best" if index == 0 else _verdict(tests[index]),

@@ -75,6 +75,8 @@ def refuse_stopped(run: StoredRun) -> None:
 def caveats(a: StoredRun, b: StoredRun, pairs: list[tuple[Question, Question]]) -> list[str]:
     """Every way, besides the model, in which the runs differ."""
     notes = []
+    if a.path.resolve() == b.path.resolve():
+        notes.append("A and B are one and the same run. To test a changed model, run it with its own model.label.")
     if len(pairs) < max(len(a.questions), len(b.questions)):
         notes.append(
             f"Partial overlap: only the {len(pairs):,} shared questions are compared, "

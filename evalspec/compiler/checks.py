@@ -1,12 +1,15 @@
 """Settings that are each valid, but not together."""
 
+import re
 from collections.abc import Iterator
 
 from evalspec.compiler.parts import is_outside_agent
 from evalspec.errors import log
+from evalspec.spec import schema
 from evalspec.spec.load import Spec
 
 _OURS_TO_SEND = ("model", "messages", "prompt", "input", "stream", "n")
+_MASKED = re.compile(r"\A\*\*\*\Z|://\*\*\*@|[?&][\w-]+=\*\*\*")
 _TEMPLATES_OF = {
     "mode": ("match",),
     "ignore_case": ("match", "includes"),
@@ -43,6 +46,10 @@ def mistakes(spec: Spec, *, asks: bool, dry: bool) -> Iterator[str]:
                 f"{spec.where(f'{extra}.{name}')}: evalspec sets {name} itself. Remove it (rollouts "
                 "gives more answers)."
             )
+    for path, value in schema.walk(spec.values) if spec.get("format") else ():  # a run folder's copy of a spec
+        if isinstance(value, str) and _MASKED.search(value):
+            key = ".".join(map(str, path))
+            yield f"{spec.where(key)}: {key} was masked when this spec was saved. Set it again, or run the original."
     if asks:
         yield from _sampling(spec)
         yield from _agent(spec)

@@ -92,6 +92,8 @@ class Model:
             if not isinstance(outcome, Fault):
                 if settings.adjusted:
                     self.sampling.accepted = settings
+                if self._halt.interrupted and not self.transport.repeatable and not text_of(outcome.message).strip():
+                    raise Halted  # Ctrl-C also ends the processes that the user's function started
                 self.watch.replied()
                 self.on_usage(outcome.usage)
                 return outcome

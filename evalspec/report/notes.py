@@ -24,9 +24,12 @@ def warnings(summary: Summary) -> Iterator[str]:
     for cause, count in summary["causes"].items():
         yield f"{count:,} not scored: {cause}"
     if counts["no_answer"] > _NO_ANSWER_WARNING * counts["graded"]:
+        limits = [
+            f"agent.{name}" for name in ("max_turns", "max_seconds") if name in summary["behavior"]["termination"]
+        ]
         yield (
             f"{counts['no_answer']:,} of {counts['graded']:,} replies had no answer to grade, and count as wrong. "
-            "Check grading.extract, the prompt and sampling.max_tokens."
+            f"Check {', '.join([*limits, 'grading.extract'])}, the prompt and sampling.max_tokens."
         )
     if counts["truncated"]:
         yield f"Cut off by the token limit, and graded as far as written: {counted(counts['truncated'], 'answer')}."

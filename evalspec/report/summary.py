@@ -91,6 +91,12 @@ def summarize(run: StoredRun) -> Summary:
     }
 
 
+def standing(summary: Summary) -> float | None:
+    """What runs are ranked by. Missing grades count as wrong, or one lucky answer could head the table."""
+    score: float | None = summary["bounds"][0] if summary["counts"]["graded"] else None
+    return score
+
+
 def _cause(message: str, *, hidden: bool) -> str:
     """What follows the colon is a server's or a judge's own text, which can quote private data."""
     kind, colon, _ = message.partition(":")

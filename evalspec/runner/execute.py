@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from pathlib import Path
 
 from evalspec.compare.race import Race
 from evalspec.errors import EvalspecError, log
@@ -18,32 +18,34 @@ from evalspec.runner.signals import stop_on_signals
 from evalspec.store import folder
 from evalspec.store.ledger import writing
 from evalspec.store.run import StoredRun
+from evalspec.usercode import describe
 
 # How long the requests in flight get to finish, and be kept, once the run has failed.
 _GRACE_SECONDS = 10
 
+Metrics = dict[str, float | None]
 
-def execute_now(plan: Plan, *, fresh: bool = False, wait: bool = False, against: StoredRun | None = None) -> Summary:
+
+def execute_now(plan: Plan, *, fresh: bool = False, against: StoredRun | None = None) -> Summary:
     """`execute` in a loop of its own, which Ctrl-C and SIGTERM stop gracefully."""
 
     async def main() -> Summary:
         with stop_on_signals(plan.halt):
-            return await execute(plan, fresh=fresh, wait=wait, against=against)
+            return await execute(plan, fresh=fresh, against=against)
 
     return asyncio.run(main())
 
 
 async def execute(plan: Plan, *, fresh: bool = False, wait: bool = False, against: StoredRun | None = None) -> Summary:
     """With `wait`, it queues behind another process in the same folder. Raises EvalspecError for a fatal fault."""
+    path = plan.path.absolute()  # a user's code may change the working folder
     try:
         if fresh:
             folder.move_aside(plan.path.parent, plan.settings.get("shard"))
         folder.create(plan.path.parent)
-        with writing(
-            plan.path.parent, plan.settings.get("shard"), wait=wait, has_turns="agent" in plan.settings
-        ) as ledger:
+        with writing(path.parent, plan.settings.get("shard"), wait=wait, has_turns="agent" in plan.settings) as ledger:
             run = StoredRun(plan.path, plan.settings, plan.questions, ledger, plan.facts)
-            return await _execute(plan, run, Race(against, run) if against else None)
+            return await _execute(plan, path, run, Race(against, run) if against else None)
     except OSError as error:
         raise EvalspecError(
             f"{error.filename or plan.path}: {error.strerror}. Free some disk space or set another output, "
@@ -51,7 +53,7 @@ async def execute(plan: Plan, *, fresh: bool = False, wait: bool = False, agains
         ) from None
 
 
-async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
+async def _execute(plan: Plan, path: Path, run: StoredRun, race: Race | None) -> Summary:
     halt = plan.halt
     for answer in plan.recorded():
         if answer.request not in run.ledger.answers.index:
@@ -60,9 +62,9 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
     stored = sum(request in run.ledger.answers.index for question in plan.questions for request in question.requests)
     answered = stored - before["counts"]["errors"]
     run.facts["counts"]["reused"] = before["counts"]["reused"] = answered if plan.solver else 0
-    folder.write_plan(plan.path, plan.settings, plan.questions)
-    folder.write_summary(plan.path, before)
-    earlier = folder.mark_latest(plan.path)
+    folder.write_plan(path, plan.settings, plan.questions)
+    folder.write_summary(path, before)
+    earlier = folder.mark_latest(path)
     _resume(plan, before)
 
     recorder, meter = Recorder(plan, run, before), Meter(plan, before["usage"])
@@ -75,7 +77,7 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
 
     if race:
         recorder.listeners.append(follow_race)
-    metrics: dict[str, Any] = {}
+    metrics: Metrics = {}
     try:
         async with AsyncExitStack() as resources:
             for model in plan.models.values():
@@ -94,7 +96,7 @@ async def _execute(plan: Plan, run: StoredRun, race: Race | None) -> Summary:
         halt.stop("interrupted", "")
         raise
     finally:
-        summary = _conclude(plan, run, recorder, race, metrics)
+        summary = _conclude(plan, path, run, recorder, race, metrics)
         if halt.error and not summary["counts"]["graded"]:  # a mistyped setting displaces no finished run
             folder.mark_latest(earlier)
     if halt.error:
@@ -121,30 +123,37 @@ def _resume(plan: Plan, before: Summary) -> None:
             )
 
 
-async def _evaluate(plan: Plan, recorder: Recorder) -> dict[str, Any]:
+async def _evaluate(plan: Plan, recorder: Recorder) -> Metrics:
     try:
         async with asyncio.timeout(None) as deadline:
             plan.halt.on_failure = lambda: deadline.reschedule(asyncio.get_running_loop().time() + _GRACE_SECONDS)
-            return await plan.eval.run(recorder)
-    except TimeoutError:
-        if not deadline.expired():
+            metrics = await plan.eval.run(recorder) or {}
+        return {name: None if value is None else float(value) for name, value in metrics.items()}
+    except Exception as error:
+        if deadline.expired():
+            return {}
+        if isinstance(error, EvalspecError | OSError) or not plan.eval.may_improvise:
             raise
-        return {}
+        raise EvalspecError(
+            f"{plan.spec.where('template')}: the template's run failed ({describe(error)}). "
+            "It must return a mapping of numbers. Correct it and repeat the command: the answers are kept."
+        ) from None
     finally:
         plan.halt.on_failure = lambda: None
 
 
-def _conclude(plan: Plan, run: StoredRun, recorder: Recorder, race: Race | None, metrics: dict[str, Any]) -> Summary:
+def _conclude(
+    plan: Plan, path: Path, run: StoredRun, recorder: Recorder, race: Race | None, metrics: Metrics
+) -> Summary:
     summary = recorder.summary or summarize(run)
     if summary["status"] != "complete" and plan.halt.status in ("interrupted", "stopped_early"):
         summary["status"] = plan.halt.status
     summary["against"] = race.result() if race else None
-    own = {name: value for name, value in (metrics or {}).items() if name not in summary["metrics"]}
-    summary["metrics"] |= {name: None if value is None else float(value) for name, value in own.items()}
+    summary["metrics"] |= {name: value for name, value in metrics.items() if name not in summary["metrics"]}
     try:
         if recorder.replanned:
-            folder.write_plan(plan.path, plan.settings, plan.questions)
-        folder.write_summary(plan.path, summary)
+            folder.write_plan(path, plan.settings, plan.questions)
+        folder.write_summary(path, summary)
     except OSError as error:
         log.warning(
             f"Cannot write the summary to {plan.path}: {error.strerror}. Free some disk space, then repeat the command."

@@ -5,16 +5,17 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from evalspec.errors import log
 from evalspec.halt import Halt
 
 EXIT_INTERRUPTED = 130
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+WAITING = "Waiting for the requests in flight. Press Ctrl-C again to leave at once."
 
 
-@contextlib.contextmanager
-def stop_on_signals(halt: Halt) -> Iterator[None]:
+def stop_on_signals(halt: Halt) -> contextlib.AbstractContextManager[None]:
     loop = asyncio.get_running_loop()
 
     def interrupted(*_: object) -> None:
@@ -22,12 +23,17 @@ def stop_on_signals(halt: Halt) -> Iterator[None]:
             os._exit(EXIT_INTERRUPTED)  # every answer so far is already on disk
         halt.interrupted, halt.status = True, "interrupted"
         loop.call_soon_threadsafe(halt.event.set)
-        loop.call_soon_threadsafe(log.info, "Waiting for the requests in flight. Press Ctrl-C again to leave at once.")
+        loop.call_soon_threadsafe(log.info, WAITING)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, interrupted) for number in numbers}
+    return handled(interrupted)
+
+
+@contextlib.contextmanager
+def handled(handler: Callable[..., None]) -> Iterator[None]:
+    numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        for number, own in earlier.items():
+            signal.signal(number, own)

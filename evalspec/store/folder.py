@@ -16,7 +16,7 @@ from evalspec.disk import replace_file
 from evalspec.errors import EvalspecError, log
 from evalspec.records import FORMAT, Question
 from evalspec.secrets import SECRET_NAME, redact
-from evalspec.store.ledger import locked
+from evalspec.store.lock import locked
 
 LATEST = "latest"
 
@@ -46,9 +46,8 @@ def move_aside(model_folder: Path, shard: str | None = None) -> None:
             f"{model_folder}: --fresh would move the other shards' answers aside too. "
             "Move that folder yourself, or give --fresh to a sweep over all the shards."
         )
-    for lock in model_folder.glob(".lock*"):
-        with locked(lock, wait=False):
-            pass
+    with locked(model_folder, "", wait=False):
+        pass
     names = (model_folder.with_name(f"{model_folder.name}.old{number}") for number in itertools.count(1))
     log.info(f"Moved the earlier answers to {model_folder.rename(next(name for name in names if not name.exists()))}.")
 

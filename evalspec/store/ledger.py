@@ -4,10 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from evalspec.errors import EvalspecError, log
 from evalspec.records import Answer, Grade, Turn
+from evalspec.store.lock import locked
 from evalspec.store.log import Log
 
 
@@ -41,7 +39,7 @@ class Ledger:
 def writing(folder: Path, shard: str | None, *, wait: bool, has_turns: bool) -> Iterator[Ledger]:
     """The ledger, open to append to this shard's files. With `wait`, it queues behind another process."""
     suffix = f".{shard.replace('/', 'of')}" if shard else ""
-    with locked(folder / f".lock{suffix}", wait=wait):
+    with locked(folder, suffix, wait=wait):
         ledger = Ledger(folder)
         turns = folder / f"turns{suffix}.jsonl"
         try:
@@ -56,22 +54,3 @@ def writing(folder: Path, shard: str | None, *, wait: bool, has_turns: bool) -> 
                 each.close()
             if finished:  # every turn is now in an answer's transcript
                 turns.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def locked(path: Path, *, wait: bool) -> Iterator[None]:
-    lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        if not wait:
-            raise EvalspecError(
-                f"{path.parent}: another evalspec process is writing to this folder. "
-                "Let it finish, or give each process a shard=K/N."
-            ) from None
-        log.info(f"Waiting for another job that writes to {path.parent}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

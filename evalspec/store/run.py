@@ -72,10 +72,14 @@ def is_private(settings: dict[str, Any]) -> bool:
 
 def open_run(given: str | Path) -> StoredRun:
     """A RUN folder, or a model's folder for its latest RUN."""
-    path = Path(given)
+    path, saved_bounds = Path(given), None
     if path.is_file():
         with contextlib.suppress(ValueError, KeyError, TypeError):  # a summary names its run
-            path = path.parent if path.name == "summary.json" else Path(json.loads(path.read_bytes())["path"])
+            if path.name == "summary.json" and path.with_name("samples.jsonl").exists():
+                path = path.parent
+            else:
+                saved = json.loads(path.read_bytes())
+                path, saved_bounds = Path(saved["path"]), saved["bounds"]
     if newest := latest(path):
         if (count := len(list(path.glob("*/summary.json")))) > 1:
             log.info(f"Of the {count} runs in {path}, this is the latest: {newest.name}.")
@@ -105,6 +109,11 @@ def open_run(given: str | Path) -> StoredRun:
         raise EvalspecError(
             f"{file}: the file is damaged ({error}). Repeat the run's command to write it again."
         ) from None
+    if saved_bounds and saved_bounds != facts["bounds"]:
+        raise EvalspecError(
+            f"{given}: its run, {path}, has other results now, since it was continued or run again. "
+            "Name a run's folder instead, and give each version of a model its own model.label."
+        )
     ledger = Ledger(path.resolve().parent)
     if facts["counts"]["graded"] and not any(key in ledger.answers.index for q in questions for key in q.requests):
         raise EvalspecError(f"{path}: its answers are not in the folder above it. Copy the model's whole folder.")

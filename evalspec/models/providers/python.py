@@ -15,7 +15,7 @@ from evalspec.jsonio import digest
 from evalspec.models.providers.daemons import Daemons
 from evalspec.models.transport import Response, Transport
 from evalspec.records import Message
-from evalspec.secrets import redact
+from evalspec.secrets import known_keys, redact
 from evalspec.usercode import describe, import_object, source_digest
 
 _SECONDS_TO_CANCEL = 1
@@ -42,6 +42,7 @@ class Provider(Transport):
         result = await asyncio.wrap_future(Daemons().submit(self._call, body))
         if inspect.isawaitable(result):
             result = await self._in_own_loop(result)
+        self.secrets = [key.encode() for key in known_keys()]  # it may have read any, and set more just now
         try:
             return Response(200, {}, json.dumps(_as_body(result, body["messages"])).encode())
         except Exception as error:

@@ -12,7 +12,7 @@ from evalspec.errors import EvalspecError
 from evalspec.records import Question
 from evalspec.report.html.names import distinctions, shareable
 from evalspec.report.notes import tags, warnings
-from evalspec.report.summary import Summary, summarize
+from evalspec.report.summary import Summary, standing, summarize
 from evalspec.store.run import StoredRun
 
 
@@ -38,6 +38,10 @@ class Entry:
     @property
     def accuracy(self) -> Any:
         return self.summary["metrics"]["accuracy"]
+
+    @property
+    def standing(self) -> float:
+        return standing(self.summary) or 0
 
     @property
     def bounds(self) -> list[float] | None:
@@ -99,7 +103,7 @@ def _question_sets(runs: list[StoredRun]) -> list[list[StoredRun]]:
 def _board(title: str, runs: list[StoredRun], reveal: bool) -> Board:
     board = Board(title, hidden=not reveal and any(run.private for run in runs))
     entries = [_entry(run, board.hidden) for run in runs]
-    board.entries = sorted(entries, key=lambda entry: -entry.accuracy if entry.can_be_ranked else 1)
+    board.entries = sorted(entries, key=lambda entry: -entry.standing if entry.can_be_ranked else 1)
     namesakes: dict[str, list[Entry]] = defaultdict(list)
     for position, entry in enumerate(board.entries):
         entry.position = position
@@ -129,7 +133,7 @@ def _baseline(path: str, entries: list[Entry]) -> str:
 
 def _rank(entries: list[Entry]) -> None:
     for entry, test in zip(entries, against_best([entry.run for entry in entries]), strict=True):
-        entry.rank, entry.gap = 1 + sum(other.accuracy > entry.accuracy for other in entries), test
+        entry.rank, entry.gap = 1 + sum(other.standing > entry.standing for other in entries), test
         if test:
             best = entries[0].run
             entry.notes += [

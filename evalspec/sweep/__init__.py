@@ -1,0 +1,99 @@
+"""`run -m`: checks every job of a grid, launches them, and collects what they report."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalspec.compiler import compile_spec
+from evalspec.errors import EvalspecError, require
+from evalspec.models.providers import urls_of
+from evalspec.runner.plan import Plan
+from evalspec.secrets import redact
+from evalspec.spec.overrides import grid
+from evalspec.store import folder
+from evalspec.sweep.exchange import Exchange, Grid
+from evalspec.sweep.launch import launch
+from evalspec.tools import named_tools
+
+
+class Job(NamedTuple):
+    """`varied` are the overrides that tell it from the others. It has a summary or else an error."""
+
+    varied: list[str]
+    summary: dict[str, Any] | None
+    error: str | None
+
+
+def sweep(spec: str, arguments: Sequence[str], *, fresh: bool) -> tuple[list[Job], bool]:
+    """The jobs in the grid's order, and whether the sweep was interrupted."""
+    for_hydra = [argument for argument in arguments if argument.lstrip("+~").startswith(("hydra/", "hydra."))]
+    jobs = grid([argument for argument in arguments if argument not in for_hydra])
+    varied = [
+        [redact(override) for n, override in enumerate(job) if len({other[n] for other in jobs}) > 1] for job in jobs
+    ]
+    _check_launcher(for_hydra)
+    output, model_folders = _validate(spec, jobs)
+    for model_folder in model_folders if fresh else ():
+        folder.move_aside(model_folder)
+    # Beside the runs, since a cluster's jobs share that disk but not the temporary folder.
+    folder.create(output / ".sweeps")
+    exchange = Exchange(Path(tempfile.mkdtemp(dir=output / ".sweeps")).absolute())
+    exchange.open(Grid(spec, str(Path.cwd()), jobs, varied, for_hydra))
+    try:
+        failure = launch(exchange)
+        outcomes = [exchange.outcome(number) for number in range(len(jobs))]
+        if failure and not exchange.interrupted and not any(outcomes):
+            raise EvalspecError(f"Hydra could not launch the jobs: {failure}")
+        lost = [None, "not run" if exchange.interrupted else f"the job was lost. {failure}"]
+        return [Job(own, *outcome or lost) for own, outcome in zip(varied, outcomes, strict=True)], exchange.interrupted
+    finally:
+        exchange.close()
+        if not (exchange.path / ".submitit").exists():  # its jobs' logs are worth keeping
+            shutil.rmtree(exchange.path, ignore_errors=True)
+
+
+def _check_launcher(for_hydra: list[str]) -> None:
+    for argument in for_hydra:
+        key, _, name = argument.partition("=")
+        if key.endswith("hydra/launcher") and (extra := name.partition("_")[0]) in ("joblib", "submitit", "ray"):
+            require(f"hydra_plugins.hydra_{extra}_launcher", extra)
+
+
+def _validate(spec: str, jobs: list[list[str]]) -> tuple[Path, list[Path]]:
+    """The first job's output folder, and the model folders of all."""
+    problems: list[str] = []
+    output = Path()
+    model_folders: dict[Path, None] = {}
+    first_values: dict[tuple[object, ...], object] = {}
+    for job in jobs:
+        try:
+            plan = compile_spec(spec, job)
+        except EvalspecError as error:
+            problems += error.problems
+            continue
+        output = output if model_folders else plan.path.parents[2]
+        model_folders[plan.path.parent] = None
+        for role, key, value, fix in _not_of_the_request(plan):
+            replies = plan.path.parent if role == "model" else plan.path
+            if first_values.setdefault((key, replies, plan.settings.get("shard")), value) != value:
+                problems.append(
+                    f"Jobs differ in {key} alone, so all would reuse the first one's "
+                    f'replies of "{plan.models[role].block["name"]}". {fix}'
+                )
+    if problems:
+        raise EvalspecError(*problems)
+    return output, list(model_folders)
+
+
+def _not_of_the_request(plan: Plan) -> Iterator[tuple[str, str, object, str]]:
+    """Each setting that can change the model's or the judge's replies, though stored ones would be reused."""
+    for role, model in plan.models.items():
+        key = f"{model.key}.base_url"
+        fix = f"Give each server a preset with its own {model.key}.label, or pool them with {key}=[A,B]."
+        yield role, key, set(urls_of(model.block)), fix
+    for number, (tool, settings) in enumerate(named_tools(plan.spec.get("agent.tools") or [])):
+        for name in ("url", "env", "timeout"):
+            fix = "Run each with a model.label of its own."
+            yield "model", f"agent.tools.{number}.{tool}.{name}", settings.get(name), fix

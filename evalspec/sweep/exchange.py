@@ -1,0 +1,54 @@
+"""The folder through which a sweep and its jobs, perhaps on other machines, tell each other things."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalspec.disk import replace_file
+
+
+class Grid(NamedTuple):
+    """`varied` are each job's overrides that tell it from the others."""
+
+    spec: str
+    working_folder: str
+    jobs: list[list[str]]
+    varied: list[list[str]]
+    for_hydra: list[str]
+
+    @property
+    def has_launcher(self) -> bool:
+        return any(argument.partition("=")[0].endswith("hydra/launcher") for argument in self.for_hydra)
+
+
+class Exchange:
+    def __init__(self, path: Path) -> None:
+        self.path, self._grid, self._interrupted = path, path / "grid.json", path / "interrupted"
+
+    def open(self, grid: Grid) -> None:
+        self._grid.write_text(json.dumps(grid), encoding="utf-8")
+
+    def grid(self) -> Grid:
+        return Grid(*json.loads(self._grid.read_bytes()))
+
+    def close(self) -> None:
+        self._grid.unlink(missing_ok=True)  # overrides can hold keys
+
+    @property
+    def closed(self) -> bool:
+        return not self._grid.exists()
+
+    def interrupt(self) -> None:
+        self._interrupted.touch()
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupted.exists()
+
+    def report(self, sender: int | str, outcome: Any) -> None:
+        replace_file(self.path / f"{sender}.json", [json.dumps(outcome).encode()])
+
+    def outcome(self, sender: int | str) -> Any:
+        """None if it has reported nothing."""
+        file = self.path / f"{sender}.json"
+        return json.loads(file.read_bytes()) if file.exists() else None
