@@ -131,6 +131,8 @@ BROKEN = [
     ("a.jsonl", f"{ONE}\n{'[' * 100_000}\n", [1], ["2: not valid JSON (it is nested"]),
     ("a.json", f"[\n{ONE},\n7]", [2], ["3: the row is not"]),
     ("a.csv", "question,answer\na,b,c\nd\ne,f\n", [4], ["2: the row has more", "3: the row has fewer"]),
+    ("a.csv", "question,answer,notes\na,1,000,\nb,2,\n", [3], ["2: the row has more"]),
+    ("a.csv", "question,answer,notes\na,1,000,\n", [], ["2: the row has more"]),
     ("a.csv", "question,answer,\na,b,c\n", [], ["2: the row has more"]),
     ("a.csv", "question\na, b\nc, d\n", [], ["2: the row has more", "3: the row has more"]),
     ("a.csv", 'question,answer\na,b\n"c,d\ne,f\n', [2], ["3: a quote"]),

@@ -241,3 +241,28 @@ def test_an_export_replaces_only_an_export(project, serve):
         project("export", path, "--to", target)
     project.write("out/iter2.jsonl", "")
     assert "another export" in project("export", path, "--format", "iter", "--to", "out", code=2).stderr
+
+
+def test_a_failure_in_the_answers_place_is_an_error(project):
+    endings = [("ERROR: 429", "rate limit"), ("[Failed]", None), ("x", "slow"), ("Error: 404", None)]
+    rows = [{"question": str(n), "answer": "x", "prediction": p, "error": e} for n, (p, e) in enumerate(endings)]
+    done = project("grade", project.write("spec.yaml", SPEC), project.write("a.jsonl", rows), "--json", code=3)
+    assert [row["correct"] for row in project.rows(json.loads(done.stdout))] == [None, None, True, False]
+    assert 'both an "error" and an answer' in done.stderr
+
+
+@pytest.mark.parametrize(
+    "row", [{"prediction": ["x"]}, {"prediction": {"content": "x"}}, {"prediction": "x", "answer": [{"text": "x"}]}]
+)
+def test_a_text_rule_is_not_applied_to_structures(project, row):
+    rows = project.write("a.jsonl", [{"question": "q", "answer": "x"} | row])
+    assert "needs a path into it" in project("grade", project.write("spec.yaml", SPEC), rows, code=2).stderr
+
+
+def test_named_data_gives_its_columns_and_its_missing_questions(project):
+    project.write("all.jsonl", [{"question": name, "answer": "x", "Level": name.upper()} for name in "abc"])
+    project.write("iter1.jsonl", [iter_row(name, "x", "x") for name in "ba"])
+    spec = project.write("spec.yaml", SPEC)
+    done = project("grade", spec, "iter1.jsonl", "data=all.jsonl", "group_by=Level", "--json")
+    assert list(json.loads(done.stdout)["groups"]["Level"]) == ["A", "B"]
+    assert "all.jsonl:3, are in no file" in done.stderr

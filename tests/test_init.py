@@ -76,6 +76,11 @@ def test_a_chat_does_not_give_its_answer_away(init):
     assert "left out" in said
 
 
+def test_options_in_one_text_cannot_be_counted(init):
+    _, said = init("question,choices,answer\nThe sky?,\"['red', 'blue']\",1\n", data="data.csv", code=2)
+    assert "lists written as text" in said
+
+
 def test_long_ideals_are_judged_and_the_trial_needs_no_key(init):
     plan, said = init([{"question": "Why does it rain?", "answer": LONG}])
     assert plan.settings["template"] == "judge"
@@ -93,6 +98,8 @@ def test_long_ideals_are_judged_and_the_trial_needs_no_key(init):
         ({"options": {"B": "blue", "A": "red", "C": "tan"}}, ["B", "A"], "also shown"),
         ({"choices": {"text": ["red", "blue", "tan"], "label": ["1", "2", "3"]}}, ["2", "1"], "also shown"),
         ({"A": "red", "B": "blue", "C": "tan", "D": ""}, ["B", "A"], "also shown"),
+        ({"A": "red", "B": "blue", "C": "tan"}, ["B) blue", "(A) red"], "Only the letter"),
+        ({"Option A": "red", "Option B": "blue", "Option C": "tan"}, ["Option B", "option a"], "Only the letter"),
         ({"Option 1": "red", "Option 2": "blue", "Option 3": "tan", "Option 4": None}, ["B", "A"], "also shown"),
     ],
 )

@@ -50,7 +50,11 @@ def test_an_unreadable_verdict_is_asked_for_once_more_and_is_then_ungraded(proje
 
 
 def test_structured_output_with_a_confidence(project, serve):
-    replies = ['{"correct": "Yes", "sure": 100}', '```json\n{"correct": "no", "sure": 90}\n```', '["yes"]']
+    replies = [
+        '{"why": "<think>", "correct": "Yes", "sure": 100}',
+        '```json\n{"correct": "no", "sure": 90}\n```',
+        '["yes"]',
+    ]
     answering, judge = serve(add), serve(lambda request: replies[first_number(request)])
     project.write("rubric.jinja", STRUCTURED)
     spec = project.spec(sums(3), "template: judge\njudge: {model: j, prompt: rubric.jinja}\nrollouts: 2\n")

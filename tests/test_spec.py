@@ -187,6 +187,8 @@ def test_the_demo_applies_only_without_a_model_and_under_the_overrides(load):
         ("demo: {limt: 1}", ["model=m"], 'my.yaml:3: unknown key "limt"'),
         ("model: {base_url: 'http://a'}", [], "my.yaml:3: model.name is missing"),
         ("system: {{ q }}", [], "my.yaml:3: a value that starts with {{"),
+        ("limit: !!bool x", [], "not valid YAML"),
+        ("limit: 2024-13-45", [], "my.yaml:3: limit"),
         ("system: a: b", [], "my.yaml:3: not valid YAML"),
         ("system: !!python/object/apply:os.getcwd []", [], "my.yaml:3: a spec holds plain data"),
         ("name: ${nothing}", [], "my.yaml:3: Interpolation key 'nothing' not found"),

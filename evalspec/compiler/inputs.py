@@ -13,7 +13,7 @@ from evalspec.data.recorded import Recorded
 from evalspec.data.sources import locate
 from evalspec.data.table import Table
 from evalspec.errors import EvalspecError
-from evalspec.evals.base import Eval
+from evalspec.evals.base import TEXT_TEMPLATES, Eval
 from evalspec.jsonio import digest
 from evalspec.records import Sample
 from evalspec.spec.load import Spec
@@ -78,7 +78,9 @@ def recorded(spec: Spec, rows: Table, files: Sequence[str]) -> tuple[Found, Reco
             raise EvalspecError(*problems)
         return found
 
-    source = Recorded([path for file in files for path in locate(file)], rows, own_data)
+    paths = [path for file in files for path in locate(file)]
+    text_only, data_named = spec.get("template") in TEXT_TEMPLATES, spec.is_typed("data.path")
+    source = Recorded(paths, rows, own_data, text_only=text_only, data_named=data_named)
     planned = source.samples()
     content = digest(sorted(digest(sample.input, sample.ideal) for sample, _ in planned))
     return Found([sample for sample, _ in planned], content, [requests for _, requests in planned]), source

@@ -12,7 +12,7 @@ from evalspec.data.examples import Examples
 from evalspec.data.fields import as_chat
 from evalspec.data.table import RowError, is_table
 from evalspec.errors import EvalspecError, log
-from evalspec.evals.base import Eval
+from evalspec.evals.base import TEXT_TEMPLATES, Eval
 from evalspec.jsonio import digest
 from evalspec.records import FORMAT, HIDDEN, Question, Sample
 from evalspec.runner.requests import prompt_key, request_keys
@@ -32,7 +32,7 @@ def cases(
         except ValueError as error:
             cause = re.sub(r"""(["']).*\1""", HIDDEN, str(error), flags=re.DOTALL) if is_private(spec.values) else error
             problems.append(f"{sample.place}: {cause}. Correct the row, or the spec's fields or template.")
-    if spec.get("template") in ("match", "includes", "fuzzy") and samples and is_table(samples[0].source):
+    if spec.get("template") in TEXT_TEMPLATES and samples and is_table(samples[0].source):
         _warn_of_odd_cells(
             samples, by_value=spec.get("template") == "match" and spec.get("grading.mode") in ("number", "quasi_exact")
         )

@@ -24,6 +24,7 @@ from evalspec.usercode import as_plain, describe, source_digest
 
 Outcome = Grade | bool | None
 
+TEXT_TEMPLATES = ("match", "includes", "fuzzy")
 _LONGEST_VOTE = 40
 _ESSAY = 10_000
 _UNUSED_RNG = Random(0)
@@ -72,7 +73,7 @@ class Eval:
         self._compat = "compat" in self._grading
         # A user's class may draw from `rng`, or ask something other than `prompt` gives.
         self.may_improvise = not type(self).__module__.startswith(f"{__package__}.")
-        self._compares_text = spec.get("template") in ("match", "includes", "fuzzy")
+        self._compares_text = spec.get("template") in TEXT_TEMPLATES
         self.needs_row = self.may_improvise  # other columns are dropped, to save memory
         self.key = digest(spec.get("template"), self._grading, self.may_improvise and source_digest(type(self)))
         self._extractor: Callable[[str], str] | None = None
@@ -148,7 +149,7 @@ class Eval:
         """A digest of all but the answer that a grade depends on. Raises ValueError for a row that cannot be graded."""
         if self.needs_ideal and not all(map(str.strip, sample.ideals or [""])):
             raise ValueError("the ideal is empty")
-        if isinstance(sample.ideal, dict) and self._compares_text:
+        if self._compares_text and _holds_object(sample.ideal):
             raise ValueError("the ideal is an object, which needs a path into it or template: json")
         return digest(self.key, sample.ideal)
 
@@ -169,6 +170,10 @@ class Eval:
 
     def _fold(self, text: str) -> str:
         return normalize(text).casefold() if self._grading["ignore_case"] else normalize(text)
+
+
+def _holds_object(ideal: object) -> bool:
+    return any(map(_holds_object, ideal)) if isinstance(ideal, list) else isinstance(ideal, dict)
 
 
 def _as_grade(outcome: object) -> Grade:

@@ -1,5 +1,6 @@
 import json
 import math
+from contextlib import suppress
 from typing import Any
 
 from evalspec import jsonio
@@ -81,11 +82,11 @@ class Judge(Eval):
         labels = list(self.rubric.labels)
         if not self._request:
             return read_verdict(text, labels, self.rubric.marker), None
-        try:
-            found = jsonio.loads(unfence(strip_reasoning(text).strip()))
-            return label_of(found[self._field], labels), _share(found.get(self._confidence))
-        except (ValueError, LookupError, TypeError):
-            return None, None
+        for written in (text, strip_reasoning(text)):  # the JSON's own text may speak of <think> tags
+            with suppress(ValueError, LookupError, TypeError):
+                found = jsonio.loads(unfence(written.strip()))
+                return label_of(found[self._field], labels), _share(found.get(self._confidence))
+        return None, None
 
     def _vote(self, text: str) -> str | None:
         return self._fold(text) if self._extractor else None

@@ -11,6 +11,8 @@ from evalspec.rules.text import normalize
 _FINAL_ANSWER = re.compile(r"final[ \t_\xa0]{1,3}answer[*_ \t]*+[:：](?:[*_]++(?!\S))?", re.I)
 _LINE = re.compile(r"\S[^\r\n]*")
 _ONLY_MARKUP = re.compile(r"```\w*|\$\$|\\\[|\*\*+")
+_BOLD = re.compile(r"(?<![\w*])\*\*([^*]++)\*\*")
+_LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm)\{([^{}]*)\}")
 _BOXED = re.compile(r"\\boxed\s*\{")
 _BRACE = re.compile(rf"{_BOXED.pattern}|\\.|[{{}}]")
 
@@ -28,14 +30,21 @@ def final_answer(text: str) -> str:
         return ""
     lines = (line[0].rstrip() for line in _LINE.finditer(text, marker.end()))
     answer = next((line for line in lines if not _ONLY_MARKUP.fullmatch(line)), "")
-    return boxed(answer) or _without_emphasis(answer, opened=text.endswith("*", 0, marker.start()))
+    if content := boxed(answer):
+        return words[1].strip() if (words := _LATEX_TEXT.fullmatch(content)) else content
+    return _without_emphasis(answer, opener=text[marker.start() - 1 : marker.start()])
 
 
-def _without_emphasis(text: str, opened: bool) -> str:
+def _without_emphasis(text: str, opener: str) -> str:
+    """`opener` is the character before the marker, where emphasis around the whole line begins."""
+    if len(_BOLD.findall(text)) > 1:
+        return _BOLD.sub(r"\1", text)
     body = text.removesuffix(".").removesuffix("。")
-    # A lone star may belong to the answer, as in A*.
-    if body.endswith("**") or (body.endswith(("*", "`")) and (opened or body[0] == body[-1])):
+    # A lone star may belong to the answer, as in A*, and so may the underscores of a name.
+    if body.endswith("**") or (body.endswith(("*", "`")) and body[-1] in (opener, body[0])):
         return body.strip("*` ") or text
+    if body.endswith("_") and (opener == "_" or body.lstrip("_")[:1].isdigit()):
+        return body.strip("_ ") or text
     return text.replace("**", "", 2).strip() if text.startswith("**") else text
 
 

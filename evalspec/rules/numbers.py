@@ -9,7 +9,8 @@ from evalspec.rules.text import in_spaced_word
 
 _CURRENCY = "$¢£¤¥֏؋৳฿៛\u20a0-\u20c0﷼"
 _SUPERSCRIPT = "⁻?[⁰¹²³⁴-⁹]+"
-_GROUPED = r"\d{1,3}(?:[,\u2009\u202f]\d{3}(?!\d))+|\d\d?(?:,\d\d){1,4},\d{3}(?!\d)"  # 1,000,000 or 10,00,000
+# 1,000,000 or 10,00,000. In 0,125 the comma is a decimal one.
+_GROUPED = r"(?!0)\d{1,3}(?:[,\u2009\u202f]\d{3}(?!\d))+|\d\d?(?:,\d\d){1,4},\d{3}(?!\d)"
 _NUMBER = re.compile(
     rf"""(?=[-.\d])
     (?P<sign>-[{_CURRENCY}]?)?
@@ -21,7 +22,7 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _VALUE = re.compile(
-    rf"([-+]?)(?:[{_CURRENCY}]\s?)?([-+]?)"
+    rf"([-+]?)(?:(?:[A-Za-z]{{1,2}}\$|[{_CURRENCY}])\s?)?([-+]?)"
     rf"(?:(\d{{1,20}})/(\d{{1,20}})|((?:(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?))"
     rf"(?:\s?[%{_CURRENCY}])?"
 )
@@ -79,7 +80,7 @@ def parse_number(text: str) -> Decimal | None:
     """The value of a text that is one number, whatever currency sign, percent sign or emphasis it has."""
     if text.isdecimal():
         return Decimal(text)
-    found = _VALUE.fullmatch(plain_math(text).strip().removesuffix(".").strip("*`$ ").removesuffix("."))
+    found = _VALUE.fullmatch(plain_math(text).strip().removesuffix(".").strip("*`$ 。").removesuffix("."))
     if not found or (found[1] and found[2]):
         return None
     if found[5]:

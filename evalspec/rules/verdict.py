@@ -16,6 +16,7 @@ _QUALIFIERS = r"(?:(?:so|thus|therefore|the|my|our|final|overall) |最终|最終
 # After a label, these show that it was only the start of something else.
 _GOES_ON = re.compile(r"\w| (?!because\b|since\b|as\b)\w|[-./][a-z\d]|[,:]\d|\+| ?[?%/=]|: ?(?:no|false)\W*$")
 _OR = re.compile(r"\W*(?:or|或者?|还是) ?")
+_UNTICKED = re.compile(r"[-+\s]*+(?:\[ \]|\( \)|☐)")
 _WORD = re.compile(r"[\w?]")
 _TRUE, _FALSE = ("true", "yes", "correct"), ("false", "no", "incorrect")
 
@@ -75,7 +76,8 @@ class _Labels:
     def opening(self, line: str) -> str | None:
         """The label that the line opens with, unless another is offered beside it."""
         label, rest = self.split(line)
-        if hedge := _OR.match(rest):
+        listed = self.pattern.match(rest)  # the B of "A, B or C"
+        if hedge := _OR.match(rest, listed.end() if listed else 0):
             rest = rest[hedge.end() :]
         return label if self.split(rest.removeprefix("."))[0] in (None, label) else None
 
@@ -97,7 +99,7 @@ def _unmarked(lines: list[str], known: _Labels) -> str | None:
 def _lines(text: str) -> list[str]:
     """The lines in lower case, without emphasis, and with one kind of quote and of space."""
     text = _IGNORED.sub("", plain_signs(normalize(text)).casefold()).translate(_QUOTES)
-    return [" ".join(line.split()) for line in text.splitlines()]
+    return [" ".join(line.split()) for line in text.splitlines() if not _UNTICKED.match(line)]
 
 
 def _unquote(line: str) -> str:

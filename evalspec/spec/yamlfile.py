@@ -1,6 +1,5 @@
 """Reads YAML 1.2 into plain values, keeping the line of every key."""
 
-import datetime
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +45,8 @@ def read_layer(text: str, path: Path, problems: list[str]) -> Layer:
         if not str(node.tag).startswith(_TAG) or "python" in str(node.tag):
             raise EvalspecError(f"{where(node)}: a spec holds plain data, not the tag {node.tag}. Remove or quote it.")
         if isinstance(node, ScalarNode):
-            value = yaml.constructor.construct_object(node)
-            return node.value if isinstance(value, datetime.date | bytes) else value
+            is_text = str(node.tag).removeprefix(_TAG) in ("timestamp", "binary")
+            return node.value if is_text else yaml.constructor.construct_object(node)
         if not isinstance(node, MappingNode):
             places.update({(*at, str(n)): Place(where(item), path.parent) for n, item in enumerate(node.value)})
             return [build(item, (*at, str(n)), depth + 1) for n, item in enumerate(node.value)]
@@ -84,7 +83,7 @@ def read_layer(text: str, path: Path, problems: list[str]) -> Layer:
         raise EvalspecError(
             f"{path}:{line}: not valid YAML ({cause}). Indent with spaces, and quote text that holds : or {{."
         ) from None
-    except (YAMLError, ValueError, TypeError, AttributeError) as error:
+    except (YAMLError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise EvalspecError(f"{path}: not valid YAML ({str(error).splitlines()[0]}). Correct it.") from None
     if not isinstance(values, dict):
         raise EvalspecError(f"{path}:1: expected keys and values, such as  template: match. Add them.")

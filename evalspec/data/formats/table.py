@@ -1,5 +1,6 @@
 """Rows from a grid of cells as people lay it out: titles above the header, gaps, and a totals row below."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -58,7 +59,11 @@ def read(path: Path, grid: Grid, columns: Collection[str]) -> Rows:
     header = [name(cell) for cell in cells[: _width(cells)]]
     _check_header(path, line, header, head[:index])
     rest = chain((row for row in first if row[0] > line or isinstance(row[1], str)), body)
-    yield from _without_totals(_under_header(header, rest, columns))
+    lengths = [len(row) for _, row in head[index + 1 :]]
+    # An empty cell too many is harmless if every row has it, or if the last column cannot have been the empty one.
+    longest = max(len(cells), min(lengths) if len(lengths) > 1 else 0)
+    harmless = header[-1].casefold() in columns
+    yield from _without_totals(_under_header(header, rest, columns, math.inf if harmless else longest))
 
 
 def _is_blank(cells: Cells) -> bool:
@@ -82,7 +87,7 @@ def _check_header(path: Path, line: int, header: list[str], above: Sequence[tupl
         )
 
 
-def _under_header(header: list[str], grid: Grid, columns: Collection[str]) -> Rows:
+def _under_header(header: list[str], grid: Grid, columns: Collection[str], longest: float) -> Rows:
     width, names = len(header), set(filled(header))
     known = names.union(columns)
     for number, cells in grid:
@@ -91,9 +96,9 @@ def _under_header(header: list[str], grid: Grid, columns: Collection[str]) -> Ro
         elif len(cells) < width:
             fix = "Add a separator for each empty cell, and put quotes around a cell with line breaks."
             yield number, f"the row has fewer cells ({len(cells)}) than the header ({width}). {fix}"
-        elif filled(cells[width:]):
+        elif filled(cells[width:]) or len(cells) > longest:
             fix = "Name every column, and put quotes around a cell that holds the separator."
-            yield number, f"the row has more cells ({_width(cells)}) than the header ({width}). {fix}"
+            yield number, f"the row has more cells ({len(cells)}) than the header ({width}). {fix}"
         elif known.issuperset(texts := filled(cells)) and len(set(texts)) >= min(len(names), 2):
             yield number, "the header is repeated here. Delete this row, or keep each table in a file of its own."
         else:

@@ -3,7 +3,9 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +24,16 @@ from evalspec.templating import UnknownName, find_column
 
 
 class Recorded:
-    """`table` is the spec's view of rows, and `data` loads the spec's own samples, should a row need them."""
+    """`table` is the spec's view of rows, and `data` loads the spec's own samples, should a row need them.
 
-    def __init__(self, paths: list[Path], table: Table, data: Callable[[], list[Sample]]) -> None:
+    `data_named` has them loaded anyway, for their other columns and to find what is missing from the files.
+    """
+
+    def __init__(
+        self, paths: list[Path], table: Table, data: Callable[[], list[Sample]], *, text_only: bool, data_named: bool
+    ) -> None:
+        self._answer_of = partial(answer_of, field=table.fields["prediction"], text_only=text_only)
+        self._data_named = data_named
         self.rollouts = rollouts_of(paths)
         self._table, self._rows = table, replace(table, cipher=None, where=None)
         self._lookup = Lookup(data)
@@ -64,11 +73,7 @@ class Recorded:
 
         def of_row(row: Row, number: int, source: str, line: int) -> Answer | None:
             key = self._requests.get((source, number))
-            return (
-                Answer(FORMAT, key, key, time.time(), **answer_of(row, self._table.fields["prediction"]))
-                if key
-                else None
-            )
+            return Answer(FORMAT, key, key, time.time(), **self._answer_of(row)) if key else None
 
         for files in self.rollouts:
             yield from filter(None, self._rows.convert(files, of_row))
@@ -94,7 +99,7 @@ class Recorded:
 
     def _entry(self, whole: Row, number: int, source: str, line: int) -> Entry | None:
         fields, part = self._table.fields, self._table.own_or_default
-        answer = answer_of(whole, fields["prediction"])
+        answer = self._answer_of(whole)
         # With the reply in a column called "answer", that column is not the ideal as well.
         own_column = find_column(whole, fields["prediction"].setting or "")
         row = {name: value for name, value in whole.items() if name != own_column}
@@ -119,6 +124,9 @@ class Recorded:
                     raise problem from None
                 self._bare_failures[own_id] = problem  # another file may have its question
                 return None
+        elif self._data_named:
+            with suppress(ValueError):
+                known = self._lookup.find(None, asked)
         columns = (known.row if known else {}) | whole
         if not self._is_kept(columns):
             return None

@@ -1,11 +1,13 @@
 """The answer in one row: a plain one, one of DeepResearch's, or one of our own export's."""
 
+import re
 from typing import Any
 
 import msgspec
 
 from evalspec.data.fields import Field, Row, as_messages
 from evalspec.data.table import RowError, optional
+from evalspec.errors import log
 from evalspec.records import HIDDEN, Message, alternatives, text_of
 from evalspec.templating import UnknownName, find_column
 
@@ -17,10 +19,11 @@ _DEEPRESEARCH_ENDINGS = {
     "exceed available llm calls": "max_turns",
     "No answer found after 2h30mins": "max_seconds",
 } | {ending: ending for ending in ("answer", "answer not found", "truncated", "refusal")}
+_FAILURE = re.compile(r"\W*(?:api |request )?(?:\w*error|failed|failure|exception|time ?out|n/a)\b", re.IGNORECASE)
 _GAVE_UP = ("No answer found.", "No answer found after 2h30mins")
 
 
-def answer_of(row: Row, field: Field) -> dict[str, Any]:
+def answer_of(row: Row, field: Field, *, text_only: bool) -> dict[str, Any]:
     """The fields of the row's Answer. `field` is the spec's for the prediction."""
     if {"status", "extracted", "form"} <= row.keys() and not field.setting:
         return _exported(row, field)
@@ -30,8 +33,14 @@ def answer_of(row: Row, field: Field) -> dict[str, Any]:
     ending = _DEEPRESEARCH_ENDINGS.get(termination)
     prediction = optional(field, row)
     # DeepResearch's scored files also have `error` where only its judge failed.
-    if error and not ending and prediction in (None, "", "[Failed]"):
-        return {"error": error}
+    if not ending and (prediction == "[Failed]" or (error and _is_failure(prediction, error))):
+        return {"error": error or "the recorded answer is [Failed]"}
+    if error and not ending:
+        log.warning(
+            'Some rows have both an "error" and an answer, and are graded. Empty the answer of any that failed.'
+        )
+    if text_only and isinstance(prediction, list | dict):
+        raise RowError(field, ValueError("the prediction is a list or an object, which needs a path into it"))
     if prediction is None and not replies:
         if field.setting or find_column(row, "prediction") or prompt:
             return {"error": "the recorded answer is null"}
@@ -47,6 +56,11 @@ def answer_of(row: Row, field: Field) -> dict[str, Any]:
         "prompt": prompt or None,
         "transcript": transcript or None,
     }
+
+
+def _is_failure(prediction: object, error: str) -> bool:
+    """Scripts put nothing in the answer's place, or a word on the failure."""
+    return prediction in (None, "", error) or bool(_FAILURE.match(str(prediction)))
 
 
 def _exported(row: Row, field: Field) -> dict[str, Any]:

@@ -1,15 +1,18 @@
 """Finds the options of a multiple-choice file, and how its ideals point at them."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evalspec.data.fields import as_label
+from evalspec.errors import EvalspecError
 from evalspec.importer.from_data.columns import Columns
 from evalspec.importer.text import as_variable, quoted
 from evalspec.templating import expression
 
 LETTERS = "ABCDEFGHIJ"
 OPTION_COLUMNS = ("choices", "options", "endings", "candidates", "选项")
+_LABELLED = re.compile(r"(?i:(?:option|choice) ?[A-J])|\(?[A-J](?:\)|[.):] .+)", re.DOTALL)
 
 
 class Options(NamedTuple):
@@ -31,6 +34,13 @@ def find_options(data: Columns, ideal: str) -> Options | None:
                 f"{{{{ '{LETTERS}'[loop.index0] }}}}. {{{{ each }}}}{{% endif %}}{{% endfor %}}"
             )
             return Options(lines, letter, columns)
+    for name in data.called(*OPTION_COLUMNS):
+        in_text = all(isinstance(cell, str) and re.fullmatch(r"\[.*\]", cell, re.DOTALL) for cell in data[name])
+        if in_text and all(re.fullmatch(r"\d", str(value)) for value in data[ideal]):
+            raise EvalspecError(
+                f"{quoted(name)} holds lists written as text, so the options that {quoted(ideal)} counts cannot be "
+                "told apart. Save the data as JSONL or Parquet, or give each option a column: A, B, C."
+            )
     return None
 
 
@@ -70,6 +80,9 @@ def _letter(data: Columns, ideal: str, source: str, lists: list[list[Any]], labe
         return letter
     if all(value.upper() in [*LETTERS[: len(one)]] for value, one in pairs):
         return f"{cell} | trim | upper"
+    if all(_LABELLED.fullmatch(value) for value in values):
+        data.notes.append(f"Only the letter in {quoted(ideal)} is the ideal.")
+        return f"({cell} | upper | replace('OPTION', '') | replace('CHOICE', '') | trim(' ('))[0]"
     fits = [
         first for first in (0, 1) if all(value in [str(first + n) for n in range(len(one))] for value, one in pairs)
     ]
