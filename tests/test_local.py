@@ -204,12 +204,13 @@ def test_a_shared_prefix_is_read_once():
 @pytest.mark.skipif(os.name != "posix", reason="signals a process group")
 def test_the_server_outlives_ctrl_c_but_not_its_parent():
     code = f"""
-import signal, sys
+import signal, time
 from evalspec.models import local
 signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
 with local.serve({smollm.REPO!r}) as url:
     print(url, flush=True)
-    sys.stdin.read()
+    for _ in range(6000):  # one long wait would miss a signal that came just before it
+        time.sleep(0.1)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen([sys.executable, "-c", code], start_new_session=True, **pipes) as parent:

@@ -125,6 +125,7 @@ def held_sweep(project, serve, *options):
 def test_a_signal_stops_a_launchers_jobs_and_keeps_what_is_in_flight(project, serve, options, to_group):
     process, endpoint, released = held_sweep(project, serve, *options.split())
     os.killpg(process.pid, signal.SIGINT) if to_group else process.terminate()
+    next(line for line in process.stderr if "Waiting for the requests" in line)
     time.sleep(1)  # for the jobs to hear of it
     released.append(True)
     assert project.finish(process, 130).stdout.count("2/9") == 2

@@ -49,7 +49,8 @@ _CALLED_RIGHT = re.compile(
 _LABELS_A_LINE = re.compile(r"[.):\]]| ?\n| [-–—(]|,? (?:because|since)\b")
 _CLOSED = re.compile(r" ?(?:[.,;:!)\]<。\n]|\Z|because\b|since\b)")
 _NEXT_WORD = re.compile(
-    r" (?!(?:is|because|since|as|and|or|but|seems|fits|matches|given|which|with|for)\b)(?:[a-z]|\d[\d.,%]{0,20}[ -][a-z])"
+    r" (?!(?:is|because|since|as|and|or|but|seems|fits|matches|given|which|with|for)\b)"
+    r"(?:[a-z]|\d[\d.,%]{0,20}[ -][a-z])"
 )
 _HEDGE = re.compile(
     r"\)?(?:,? or |/| ?或者? ?)\(?[A-J](?![A-Za-z]| [a-z]+n't)|\)?(?: and |, ?|、|和)\(?[A-J]\)?(?:[.,。\n]|\Z)"
