@@ -45,6 +45,17 @@ def after(seconds, reply=add):
     return delayed
 
 
+def until(released):
+    """Holds every reply back while the list is empty."""
+
+    async def held(request):
+        while not released:
+            await asyncio.sleep(0.01)
+        return add(request)
+
+    return held
+
+
 def drop(request):
     request.http.transport.abort()
     return web.Response()

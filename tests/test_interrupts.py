@@ -1,6 +1,5 @@
 """Ctrl-C, SIGTERM and a full disk."""
 
-import asyncio
 import json
 import os
 import signal
@@ -10,7 +9,7 @@ import time
 import pytest
 from endpoint import error
 from project import add, model, sums
-from scripts import after, asked, hang
+from scripts import after, asked, hang, until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals, and limits the size of files")
 
@@ -18,13 +17,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals, and l
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
 def test_the_first_signal_keeps_what_is_in_flight_and_starts_nothing(project, serve, number):
     released = []
-
-    async def reply(request):
-        while not released:
-            await asyncio.sleep(0.01)
-        return add(request)
-
-    endpoint = serve(reply)
+    endpoint = serve(until(released))
     process = project.start("run", project.spec(sums(50)), *model(endpoint), "concurrency=4", "--json")
     endpoint.wait_for(4)
     process.send_signal(number)

@@ -10,7 +10,7 @@ import time
 import pytest
 from endpoint import error
 from project import add, model, number_in, sums
-from scripts import hang, stored
+from scripts import hang, stored, until
 
 
 def by_model(request):
@@ -100,13 +100,7 @@ def test_ctrl_c_ends_the_whole_sweep(project, serve):
 def held_sweep(project, serve, *options):
     """A sweep whose first two jobs each wait for two replies, until `released` gets an item."""
     released = []
-
-    async def reply(request):
-        while not released:
-            await asyncio.sleep(0.01)
-        return add(request)
-
-    endpoint = serve(reply)
+    endpoint = serve(until(released))
     command = ["run", project.spec(sums(9)), "-m", f"model.base_url={endpoint.url}", "concurrency=2", *options]
     process = project.start(*command, start_new_session=True)
     endpoint.wait_for(4)
