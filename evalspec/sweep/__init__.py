@@ -11,7 +11,7 @@ from evalspec.errors import EvalspecError, require
 from evalspec.models.providers import urls_of
 from evalspec.runner.plan import Plan
 from evalspec.secrets import redact
-from evalspec.spec.overrides import grid
+from evalspec.spec import overrides
 from evalspec.store import folder
 from evalspec.sweep.exchange import Exchange, Grid
 from evalspec.sweep.launch import launch
@@ -29,20 +29,21 @@ class Job(NamedTuple):
 def sweep(spec: str, arguments: Sequence[str], *, fresh: bool) -> tuple[list[Job], bool]:
     """The jobs in the grid's order, and whether the sweep was interrupted."""
     for_hydra = [argument for argument in arguments if argument.lstrip("+~").startswith(("hydra/", "hydra."))]
-    jobs = grid([argument for argument in arguments if argument not in for_hydra])
+    jobs = overrides.grid([argument for argument in arguments if argument not in for_hydra])
     varied = [
         [redact(override) for n, override in enumerate(job) if len({other[n] for other in jobs}) > 1] for job in jobs
     ]
-    _check_launcher(for_hydra)
+    grid = Grid(spec, str(Path.cwd()), jobs, varied, for_hydra)
+    _check_launcher(grid)
     output, model_folders = _validate(spec, jobs)
     for model_folder in model_folders if fresh else ():
         folder.move_aside(model_folder)
     # Beside the runs, since a cluster's jobs share that disk but not the temporary folder.
     folder.create(output / ".sweeps")
     exchange = Exchange(Path(tempfile.mkdtemp(dir=output / ".sweeps")).absolute())
-    exchange.open(Grid(spec, str(Path.cwd()), jobs, varied, for_hydra))
+    exchange.open(grid)
     try:
-        failure = launch(exchange)
+        failure = launch(exchange, grid)
         outcomes = [exchange.outcome(number) for number in range(len(jobs))]
         if failure and not exchange.interrupted and not any(outcomes):
             raise EvalspecError(f"Hydra could not launch the jobs: {failure}")
@@ -54,10 +55,9 @@ def sweep(spec: str, arguments: Sequence[str], *, fresh: bool) -> tuple[list[Job
             shutil.rmtree(exchange.path, ignore_errors=True)
 
 
-def _check_launcher(for_hydra: list[str]) -> None:
-    for argument in for_hydra:
-        key, _, name = argument.partition("=")
-        if key.endswith("hydra/launcher") and (extra := name.partition("_")[0]) in ("joblib", "submitit", "ray"):
+def _check_launcher(grid: Grid) -> None:
+    for name in grid.launchers:
+        if (extra := name.partition("_")[0]) in ("joblib", "submitit", "ray"):
             require(f"hydra_plugins.hydra_{extra}_launcher", extra)
 
 

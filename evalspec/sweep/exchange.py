@@ -17,8 +17,9 @@ class Grid(NamedTuple):
     for_hydra: list[str]
 
     @property
-    def has_launcher(self) -> bool:
-        return any(argument.partition("=")[0].endswith("hydra/launcher") for argument in self.for_hydra)
+    def launchers(self) -> list[str]:
+        settings = (argument.partition("=") for argument in self.for_hydra)
+        return [name for key, _, name in settings if key.endswith("hydra/launcher")]
 
 
 class Exchange:

@@ -33,7 +33,7 @@ def run_job(config: Any) -> None:
             plan = compile_spec(grid.spec, grid.jobs[number])
             exchange.report(number, [asyncio.run(_execute(plan, exchange)), None])
         # Under a launcher, the signal may have been meant for this job alone.
-        if plan.halt.interrupted and not grid.has_launcher:
+        if plan.halt.interrupted and not grid.launchers:
             exchange.interrupt()
     except Exception as error:
         exchange.report(number, [None, redact(str(error) if isinstance(error, EvalspecError) else describe(error))])

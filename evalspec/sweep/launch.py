@@ -12,15 +12,18 @@ from pathlib import Path
 from evalspec.errors import log
 from evalspec.runner.signals import SIGNALS, WAITING, handled
 from evalspec.secrets import redact
-from evalspec.sweep.exchange import Exchange
+from evalspec.sweep.exchange import Exchange, Grid
 from evalspec.sweep.job import run_job
 
 _SECONDS_TO_LEAVE = 2
 
 
-def launch(exchange: Exchange) -> str:
+def launch(exchange: Exchange, grid: Grid) -> str:
     """Returns what went wrong, if anything."""
-    (_in_child if exchange.grid().has_launcher else _multirun)(exchange)
+    if grid.launchers:
+        _in_child(exchange)
+    else:
+        _multirun(exchange, grid)
     return exchange.outcome("hydra") or ""
 
 
@@ -55,17 +58,17 @@ def _as_child() -> None:
         exchange.interrupt()
 
     threading.Thread(target=stop_when_orphaned, daemon=True).start()
-    _multirun(exchange)
+    _multirun(exchange, exchange.grid())
 
 
-def _multirun(exchange: Exchange) -> None:
+def _multirun(exchange: Exchange, grid: Grid) -> None:
     """Hydra gets only the jobs' numbers, since its own grammar and interpolation would misread some overrides."""
     import hydra
     from hydra.core.config_store import ConfigStore
 
     if sys.version_info >= (3, 14):  # whose argparse refuses one of Hydra's help strings
         argparse.ArgumentParser._check_help = lambda *_: None
-    grid, place = exchange.grid(), str(exchange.path).replace("${", "\\${")
+    place = str(exchange.path).replace("${", "\\${")
     quiet = [{"override hydra/job_logging": "none"}, {"override hydra/hydra_logging": "none"}]
     own = {"output_subdir": None, "job": {"chdir": False}, "run": {"dir": place}, "sweep": {"dir": place}}
     ConfigStore.instance().store("sweep", {"defaults": ["_self_", *quiet], "hydra": own, "exchange": place, "job": 0})
