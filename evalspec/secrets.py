@@ -8,6 +8,7 @@ from evalspec.errors import EvalspecError
 
 SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|AUTH|AUTHORIZATION)(?![A-Z])", re.IGNORECASE)
 _IN_URL = re.compile(r"(://)[^/\s@]{1,500}(?=@)|([?&][\w-]{0,30}(?:key|token|secret|sig)=)[^&\s\"']+", re.IGNORECASE)
+_MASKED = re.compile(r"\A\*\*\*\Z|://\*\*\*@|[?&][\w-]+=\*\*\*")
 # Anything shorter is a placeholder such as "EMPTY", and masking it would garble ordinary words.
 _SHORTEST = 8
 
@@ -44,3 +45,8 @@ def mask(text: str, keys: Iterable[str]) -> str:
 def redact(text: str) -> str:
     """A message or a setting with all known keys masked, and any credentials inside URLs."""
     return _IN_URL.sub(r"\1\2***", mask(text, known_keys()))
+
+
+def is_masked(text: str) -> bool:
+    """Whether a setting is a mask, or a URL whose credentials `redact` has masked."""
+    return bool(_MASKED.search(text))

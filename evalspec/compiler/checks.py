@@ -1,15 +1,14 @@
 """Settings that are each valid, but not together."""
 
-import re
 from collections.abc import Iterator
 
 from evalspec.compiler.parts import is_outside_agent
 from evalspec.errors import log
+from evalspec.secrets import is_masked
 from evalspec.spec import schema
 from evalspec.spec.load import Spec
 
 _OURS_TO_SEND = ("model", "messages", "prompt", "input", "stream", "n")
-_MASKED = re.compile(r"\A\*\*\*\Z|://\*\*\*@|[?&][\w-]+=\*\*\*")
 _TEMPLATES_OF = {
     "mode": ("match",),
     "ignore_case": ("match", "includes"),
@@ -47,7 +46,7 @@ def mistakes(spec: Spec, *, asks: bool, dry: bool) -> Iterator[str]:
                 "gives more answers)."
             )
     for path, value in schema.walk(spec.values) if spec.get("format") else ():  # a run folder's copy of a spec
-        if isinstance(value, str) and _MASKED.search(value):
+        if isinstance(value, str) and is_masked(value):
             key = ".".join(map(str, path))
             yield f"{spec.where(key)}: {key} was masked when this spec was saved. Set it again, or run the original."
     if asks:
