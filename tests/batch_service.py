@@ -1,4 +1,4 @@
-"""OpenAI's Files and Batch APIs on loopback. What it sends is checked against the SDK's own types."""
+"""OpenAI's Files and Batch APIs on loopback. What it gets and sends is checked against the SDK's own types."""
 
 import json
 import time
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from aiohttp import web
 from endpoint import Endpoint, Request, chat, error
-from openai.types import Batch, FileObject
+from openai.types import Batch, BatchCreateParams, BatchListParams, FileCreateParams, FileObject
+from pydantic import TypeAdapter
 
 
 @dataclass
@@ -61,6 +62,7 @@ class BatchService(Endpoint):
 
     async def _upload(self, http):
         form = await http.post()
+        assert set(form) == {"file", "purpose"} <= FileCreateParams.__annotations__.keys()
         assert form["purpose"] == "batch" and form["file"].filename.endswith(".jsonl")
         with form["file"].file as file:
             content = file.read()
@@ -74,6 +76,7 @@ class BatchService(Endpoint):
 
     async def _create(self, http):
         given = await http.json()
+        assert TypeAdapter(BatchCreateParams).validate_python(given) == given
         lines = [json.loads(line) for line in self.files[given["input_file_id"]].splitlines()]
         fields = {"id": f"batch_{len(self.jobs)}", "object": "batch", "status": "validating"}
         job = Job(given | fields | {"created_at": int(time.time())}, lines)
@@ -84,6 +87,7 @@ class BatchService(Endpoint):
 
     async def _list(self, http):
         """In pages of two, the newest first."""
+        assert set(http.query) <= BatchListParams.__annotations__.keys()
         listed = [job.fields for job in reversed(self.jobs)]
         start = [fields["id"] for fields in listed].index(http.query["after"]) + 1 if "after" in http.query else 0
         page = listed[start : start + 2]

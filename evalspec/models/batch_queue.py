@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from evalspec.core.halt import Halted
 from evalspec.core.records import HIDDEN
 from evalspec.core.summary import Status
-from evalspec.models.batches import BatchApi, Line, Receipt, Receipts
+from evalspec.models.batches import BatchApi, Job, Line, Receipt, Receipts
 from evalspec.models.connection import Connection
 from evalspec.models.faults import RETRIED, Fault, Kind
 from evalspec.models.provider import Body, ModelSetup, RunContext
@@ -21,9 +21,6 @@ from evalspec.support import limits
 from evalspec.support.disk import file_error
 from evalspec.support.errors import EvalspecError, log
 from evalspec.support.secrets import redact
-
-if TYPE_CHECKING:
-    from openai.types import Batch as Job
 
 # A batch is sent once no request has come for this long. The wait grows, as OpenAI takes 2,000 batches an hour.
 _QUIET_SECONDS = 0.2
@@ -77,7 +74,7 @@ class BatchQueue:
     def __init__(self, setup: ModelSetup, run: RunContext, connection: Connection, url: str, endpoint: str) -> None:
         self._setup, self._run = setup, run
         self._url, self._endpoint = url, endpoint
-        self._api = BatchApi(connection, run.outage)
+        self._api = BatchApi(connection, url, run.outage)
         self._receipts = Receipts(run.folder)
         self._queue: deque[_Request] = deque()
         self._has_changed = asyncio.Event()
@@ -88,7 +85,7 @@ class BatchQueue:
         self._size_that_fits: int | None = None
 
     async def open(self, resources: AsyncExitStack) -> None:
-        await self._api.open(self._url, self._setup.timeout, resources)
+        await self._api.open(self._setup.timeout, resources)
         resources.push_async_callback(self._close)
         self._start(self._gather())
         self._start(self._release_on_halt())
@@ -154,7 +151,7 @@ class BatchQueue:
 
     async def _submit(self, batch: list[_Request]) -> None:
         self._run.halt.check()
-        file_id = await self._api.upload([waiting.line for waiting in batch])
+        file_id = await self._api.upload(b"".join(waiting.line for waiting in batch))
         self._run.halt.check()
         receipt = self._receipts.new(file_id, [waiting.id for waiting in batch], batch[0].adjusted)
         sent = self._sent[receipt.name] = _SentBatch(receipt)
@@ -186,7 +183,7 @@ class BatchQueue:
         log.info(f"Collecting batch {job.id}, which was submitted earlier.")
         await self._follow(sent, job, is_earlier=True)
 
-    async def _follow(self, sent: _SentBatch, job: "Job", *, is_earlier: bool = False) -> None:
+    async def _follow(self, sent: _SentBatch, job: Job, *, is_earlier: bool = False) -> None:
         # Whoever repeats the command after a batch failed or was cancelled wants its requests to be sent again.
         send_again = is_earlier and job.status in ("failed", "cancelling", "cancelled")
         job = await self._wait_until_ended(job)
@@ -216,7 +213,7 @@ class BatchQueue:
             not_run = {"code": f"batch_{job.status}"}
             self._finish(sent, {id: outcomes.get(id) or Line(id, error=not_run) for id in sent.receipt.ids})
 
-    async def _wait_until_ended(self, job: "Job") -> "Job":
+    async def _wait_until_ended(self, job: Job) -> Job:
         started, shown, shown_at = time.monotonic(), "", 0.0
         while job.status not in _ENDED:
             if (progress := _progress(job)) != shown and time.monotonic() - shown_at >= _PROGRESS_SECONDS:
@@ -226,7 +223,7 @@ class BatchQueue:
             job = await self._api.status(job.id)
         return job
 
-    async def _download(self, job: "Job") -> list[Line] | None:
+    async def _download(self, job: Job) -> list[Line] | None:
         """None if the files are gone, as they are after 30 days."""
         try:
             files = filter(None, (job.error_file_id, job.output_file_id))
@@ -236,18 +233,18 @@ class BatchQueue:
                 return None
             raise
 
-    def _shrink_or_raise(self, sent: _SentBatch, job: "Job") -> None:
+    def _shrink_or_raise(self, sent: _SentBatch, job: Job) -> None:
         """Raises EvalspecError, unless the service's queue was full and a smaller or later batch may fit."""
-        errors = (job.errors.data if job.errors else None) or []
+        errors = (job.errors or {}).get("data") or []
         size = len(sent.receipt.ids)
         is_alone = not any(other.waiting for other in self._sent.values() if other is not sent)
-        if any(error.code == "token_limit_exceeded" for error in errors) and (size > 1 or not is_alone):
+        if any(error.get("code") == "token_limit_exceeded" for error in errors) and (size > 1 or not is_alone):
             self._size_that_fits = size // 2 if is_alone else size
             log.info(f"The service's queue has no room for batch {job.id}. Smaller ones follow, one at a time.")
             return
-        cause = str(errors[0].message or errors[0].code).rstrip(".") if errors else "no reason given"
+        cause = str(errors[0].get("message") or errors[0].get("code")).rstrip(".") if errors else "no reason given"
         if self._setup.is_private and errors:  # its words may quote a question
-            cause = errors[0].code or HIDDEN
+            cause = errors[0].get("code") or HIDDEN
         raise EvalspecError(
             redact(f'{self._setup.key} "{self._setup.name}": the service refused batch {job.id}: {cause}. ')
             + f"Correct what this names and repeat the command, or remove {self._setup.key}.batch."
@@ -316,7 +313,7 @@ def _next_batch(queue: deque[_Request], size: int) -> list[_Request]:
     return batch
 
 
-def _progress(job: "Job") -> str:
+def _progress(job: Job) -> str:
     counts = job.request_counts
     done = f", {counts.completed + counts.failed:,} of {counts.total:,} requests" if counts and counts.total else ""
     return f"Batch {job.id}: {job.status.replace('_', ' ')}{done}."

@@ -1,16 +1,19 @@
-"""OpenAI's Batch API, through its SDK, and the receipts on disk that keep a batch from being submitted twice."""
+"""OpenAI's Batch API, and the receipts on disk that keep a batch from being submitted twice."""
 
 import asyncio
+import io
+import math
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
 from itertools import chain, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import parse_qsl
+from typing import Any, TypeVar
 
+import aiohttp
 import msgspec
+from yarl import URL
 
 from evalspec.models.connection import Connection, proxy_for
 from evalspec.models.faults import RETRIED, Fault, Kind
@@ -19,9 +22,6 @@ from evalspec.support import jsonio
 from evalspec.support.backoff import Backoff
 from evalspec.support.disk import replace_file
 from evalspec.support.errors import EvalspecError
-
-if TYPE_CHECKING:
-    from openai.types import Batch
 
 Result = TypeVar("Result")
 
@@ -119,90 +119,138 @@ def _read_line(text: bytes) -> Line | None:
         return None
 
 
+class Counts(msgspec.Struct):
+    total: int = 0
+    completed: int = 0
+    failed: int = 0
+
+
+class Job(msgspec.Struct):
+    """A batch, as the service describes it."""
+
+    id: str
+    status: str
+    input_file_id: str | None = None
+    created_at: float = math.inf
+    output_file_id: str | None = None
+    error_file_id: str | None = None
+    request_counts: Counts | None = None
+    errors: dict[str, Any] | None = None
+
+
+class _Page(msgspec.Struct):
+    data: list[Job]
+    has_more: bool | None = None
+
+
+class _File(msgspec.Struct):
+    id: str
+
+
 class BatchApi:
     """Each method tries again for `outage` seconds after a passing fault, and otherwise raises Fault."""
 
-    def __init__(self, connection: Connection, outage: float) -> None:
-        self._connection, self._outage = connection, outage
+    def __init__(self, connection: Connection, url: str, outage: float) -> None:
+        self._connection, self._url, self._outage = connection, url, outage
 
-    async def open(self, url: str, timeout: float, resources: AsyncExitStack) -> None:
-        import httpx2
-        import openai
-
-        base, _, query = url.partition("?")  # the SDK would append its paths to the query
-        # Given a transport, httpx leaves the proxy variables alone, so that all providers read them alike.
-        transport = httpx2.AsyncHTTPTransport(proxy=proxy_for(url))
-        client = openai.AsyncOpenAI(
-            api_key="none",  # given no key, the SDK would send OPENAI_API_KEY to any host
-            base_url=base,
-            default_query=dict(parse_qsl(query)),
-            max_retries=0,  # it would create a batch again without looking whether the first try did
-            timeout=timeout,
-            http_client=httpx2.AsyncClient(transport=transport),
+    async def open(self, timeout: float, resources: AsyncExitStack) -> None:
+        # The timeout is for silence, since a file can take long.
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._connection.tls, force_close=True),
+            timeout=aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout),
         )
-        # The key and headers are those of any other request to this model, and never the environment's.
-        client.organization = client.project = None
-        headers = self._connection.headers.items()
-        client._custom_headers = {name: value for name, value in headers if name != "Content-Type"}
-        self._client = await resources.enter_async_context(client)
+        self._session = await resources.enter_async_context(session)
 
-    async def upload(self, lines: list[bytes]) -> str:
+    async def upload(self, content: bytes) -> str:
         """The id of a new file of requests."""
-        file = ("evalspec.jsonl", b"".join(lines))
-        return (await self._call(lambda: self._client.files.create(file=file, purpose="batch"))).id
 
-    async def create(self, receipt: Receipt, endpoint: Any) -> "Batch":
+        async def upload_once() -> _File:
+            form = aiohttp.FormData({"purpose": "batch"})
+            form.add_field("file", io.BytesIO(content), filename="evalspec.jsonl")
+            return await self._read(_File, "POST", "/files", data=form)
+
+        return (await self._retried(upload_once)).id
+
+    async def create(self, receipt: Receipt, endpoint: str) -> Job:
         is_first_try = True
+        body = {
+            "input_file_id": receipt.file_id,
+            "endpoint": endpoint,
+            "completion_window": "24h",
+            "metadata": {"evalspec": receipt.name},
+        }
 
-        async def create_once() -> "Batch":
+        async def create_once() -> Job:
             nonlocal is_first_try
             if not is_first_try and (created := await self._find(receipt)):
                 return created
             is_first_try = False
-            return await self._client.batches.create(
-                input_file_id=receipt.file_id,
-                endpoint=endpoint,
-                completion_window="24h",
-                metadata={"evalspec": receipt.name},
-            )
+            return await self._read(Job, "POST", "/batches", json=body)
 
-        return await self._call(create_once)
+        return await self._retried(create_once)
 
-    async def find(self, receipt: Receipt) -> "Batch | None":
+    async def find(self, receipt: Receipt) -> Job | None:
         """The batch of a receipt that lacks its id, or None if it was never created."""
-        return await self._call(lambda: self._find(receipt))
+        return await self._retried(lambda: self._find(receipt))
 
-    async def status(self, batch_id: str) -> "Batch":
-        return await self._call(lambda: self._client.batches.retrieve(batch_id))
+    async def status(self, batch_id: str) -> Job:
+        return await self._retried(lambda: self._read(Job, "GET", f"/batches/{batch_id}"))
 
     async def lines(self, file_id: str) -> list[Line]:
-        content = (await self._call(lambda: self._client.files.content(file_id))).content
-        lines = list(filter(None, map(_read_line, content.splitlines())))
+        content = await self._retried(lambda: self._send("GET", f"/files/{file_id}/content"))
+        lines = list(filter(None, map(_read_line, io.BytesIO(content))))
         # A gateway's page in place of the file is no reason to pay for all its requests again.
         if not lines and content.strip() and not content.lstrip().startswith((b'{"id"', b'{"custom_id"')):
             raise Fault(Kind.PASSING, f"its file {file_id} cannot be read, since it holds no results")
         return lines
 
-    async def _find(self, receipt: Receipt) -> "Batch | None":
+    async def _find(self, receipt: Receipt) -> Job | None:
         for wait in (0, _SECONDS_TO_APPEAR):
             await asyncio.sleep(wait)
-            async for batch in self._client.batches.list(limit=100):  # the newest first
-                if batch.input_file_id == receipt.file_id:
-                    return batch
-                if batch.created_at < receipt.at - _CLOCK_SECONDS:
+            async for job in self._newest_first():
+                if job.input_file_id == receipt.file_id:
+                    return job
+                if job.created_at < receipt.at - _CLOCK_SECONDS:
                     break
         return None
 
-    async def _call(self, call: Callable[[], Awaitable[Result]]) -> Result:
-        import openai
+    async def _newest_first(self) -> AsyncIterator[Job]:
+        query = {"limit": "100"}
+        while True:
+            page = await self._read(_Page, "GET", "/batches", params=query)
+            for job in page.data:
+                yield job
+            if not page.data or page.has_more is False:
+                return
+            query["after"] = page.data[-1].id
 
+    async def _read(self, kind: type[Result], method: str, path: str, **content: Any) -> Result:
+        body = self._connection.parse(200, {}, await self._send(method, path, **content))
+        try:
+            return msgspec.convert(body, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise Fault(Kind.PASSING, f"its reply to {method} {path} cannot be read ({error})") from None
+
+    async def _send(self, method: str, path: str, **content: Any) -> bytes:
+        """One try, with the key and the headers of any other request to this model."""
+        base = URL(self._url)
+        target = base.with_path(base.path.rstrip("/") + path, keep_query=True)
+        headers = {name: value for name, value in self._connection.headers.items() if name != "Content-Type"}
+        try:
+            async with self._session.request(
+                method, target, headers=headers, proxy=proxy_for(self._url), allow_redirects=False, **content
+            ) as response:
+                data = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise Fault(Kind.PASSING, f"the connection broke ({type(error).__name__}: {error})") from None
+        if not 200 <= response.status < 300:
+            raise self._connection.fault(response.status, response.headers, data)
+        return data
+
+    async def _retried(self, call: Callable[[], Awaitable[Result]]) -> Result:
         backoff = Backoff(chain(_FIRST_PAUSES, repeat(_LONGEST_PAUSE)), self._outage)
         while True:
             try:
                 return await call()
-            except openai.APIStatusError as error:
-                response = error.response
-                fault = self._connection.fault(response.status_code, response.headers, response.content)
-            except (openai.APIError, ValueError) as error:  # the SDK lets a broken body's error through
-                fault = Fault(Kind.PASSING, f"the connection broke ({error.__cause__ or error})")
-            await asyncio.sleep(backoff.pause_after(fault, may_pass=fault.kind in RETRIED, asked=fault.wait))
+            except Fault as fault:
+                await asyncio.sleep(backoff.pause_after(fault, may_pass=fault.kind in RETRIED, asked=fault.wait))

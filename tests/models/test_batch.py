@@ -1,11 +1,13 @@
-"""model.batch, with the real SDK against a Batch API on loopback."""
+"""model.batch, against a Batch API on loopback."""
 
 import json
 import signal
 import time
+from dataclasses import replace
 from itertools import count
 
 import pytest
+from aiohttp import web
 from endpoint import chat, error
 from project import add, compare_sections, model, number_in, sums
 
@@ -17,7 +19,7 @@ BATCH = "model.batch=true"
 
 @pytest.fixture
 def run(project, monkeypatch, capsys):
-    """The command in this process, which spares each test the import of the SDK. Gives the summary and stderr."""
+    """The command in this process, where a test can lower the limits. Gives the summary and stderr."""
     monkeypatch.chdir(project.path)
     monkeypatch.setenv("EVALSPEC_CACHE", str(project.path / "cache"))
 
@@ -155,11 +157,26 @@ def test_missing_results_are_looked_for_again_before_they_are_paid_for(project, 
     assert (run(*command)[0]["metrics"]["accuracy"], sizes(service)) == (1, expected)
 
 
-def test_a_batch_whose_creation_got_no_reply_is_found_and_not_created_again(project, run, batches):
+def test_a_batch_whose_creation_got_no_reply_is_found_on_any_page_and_not_created_again(project, run, batches):
+    def lose_the_reply(step):
+        if step == "create":
+            others = ({"id": f"other_{n}", "input_file_id": "other"} for n in range(3))
+            service.jobs += [replace(service.jobs[0], fields=service.jobs[0].fields | own, lines=[]) for own in others]
+            return error(502, "Bad gateway")
+        return None
+
     service = batches()
-    service.after = lambda step: error(502, "Bad gateway") if step == "create" else None
+    service.after = lose_the_reply
     run(project.spec(sums(3)), *model(service), BATCH)
-    assert sizes(service) == [3]
+    assert sizes(service) == [3, 0, 0, 0]
+
+
+@pytest.mark.parametrize("step", ["upload", "poll"])
+def test_a_gateways_page_in_place_of_a_reply_is_a_passing_fault(project, run, batches, step):
+    service, pages = batches(), [web.Response(text="<html>Wait</html>"), web.json_response({"ok": True})]
+    service.before = lambda own: pages.pop() if own == step and pages else None
+    run(project.spec(sums(3)), *model(service), BATCH)
+    assert (sizes(service), pages) == ([3], [])
 
 
 def test_a_budget_sizes_the_batches(project, run, batches):
