@@ -131,6 +131,11 @@ class Settings(Block, frozen=True):
         return self.data.private or bool(self.data.decrypt)
 
     @property
+    def default_temperature(self) -> float:
+        """At 0, rollouts would be near copies."""
+        return 0.6 if self.rollouts > 1 else 0
+
+    @property
     def reads_reward(self) -> bool:
         return self.template == "reward" or any(check.template == "reward" for check in self.checks or ())
 
