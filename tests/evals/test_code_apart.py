@@ -260,7 +260,7 @@ def test_the_code_cannot_have_the_tests_use_a_module():
 @pytest.mark.parametrize("signal", ["SIGKILL", "SIGSTOP"])
 def test_code_that_signals_its_tests_is_wrong(signal):
     code = f"import os, signal\ndef f(n): getattr(os, 'kill')(os.getpid() + 1, signal.{signal})"
-    assert grades({"": (code, ASSERT)})[""].correct is False
+    assert grades({"": (code, ASSERT)}, "code.timeout=0.1")[""].correct is False
 
 
 def test_a_failure_shows_the_lines_of_both_sides():

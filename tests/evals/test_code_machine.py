@@ -56,13 +56,16 @@ def test_a_program_that_the_system_kills_runs_again(project, generations):
 
 
 @pytest.mark.slow
-def test_a_program_that_gets_no_processor_has_not_waited(project):
+def test_a_program_that_is_suspended_with_its_sandbox_has_not_waited(project):
     process, _, child = start_and_find_program(project, "while child.poll() is None: pass\n", "code.timeout=0.5")
     program = parent_of(child)
+    supervisor = parent_of(program)
+    os.kill(supervisor, signal.SIGSTOP)
     os.kill(program, signal.SIGSTOP)
     os.kill(child, signal.SIGKILL)
     time.sleep(6)
     os.kill(program, signal.SIGCONT)
+    os.kill(supervisor, signal.SIGCONT)
     assert accuracy(project, process) == 1
 
 

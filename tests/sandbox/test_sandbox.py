@@ -70,6 +70,10 @@ def test_an_endless_loop_and_a_long_sleep_time_out():
     assert run("import time\ntime.sleep(600)", seconds=0.1).reason == "it slept or waited for over 1 s"
 
 
+def test_a_program_that_suspends_itself_times_out():
+    assert run("import signal\nsignal.raise_signal(signal.SIGSTOP)", seconds=0.1).ending == Ending.TIMED_OUT
+
+
 def test_waiting_is_not_cpu_time():
     assert run("import time\ntime.sleep(1.2)", seconds=1).ending == Ending.FINISHED
 

@@ -39,8 +39,8 @@ PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
 # A fork's own descriptors start here, above those that programs close out of habit.
 KEPT = 200
 STACK_BYTES = 8 << 20  # of a thread, by default
-# Running, waiting for a processor or the disk, or suspended: any delay is the machine's.
-READY = (b"R", b"D", b"T", b"t")
+# Running, or waiting for a processor or the disk: any delay is the machine's. A process that is suspended waits.
+READY = (b"R", b"D")
 # No fault of a program raises these. A process has to send them.
 SENT_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 # As the first process of a namespace, this one can end all the others at once and none of them can end it.
@@ -141,9 +141,8 @@ def supervise(request: Request, scratch: list[str], given: int, result: int) -> 
     report = forks.start_apart(given) if request.has_tests else forks.start(given, result)
     os.close(writer)
     output = Output(reader, request.output_bytes)
-    tests = forks.pids[-1] if request.has_tests else None
     try:
-        end, deciding = watch(forks.pids[-1], request, output, scratch, clock, tests), forks.pids[-1]
+        end, deciding = watch(forks.pids[-1], request, output, scratch, clock), forks.pids[-1]
         reported = report.read()
         if end is None and reported == LOST:
             end, deciding, reported = watch(forks.pids[0], request, output, scratch, clock), forks.pids[0], None
@@ -166,7 +165,7 @@ def supervise(request: Request, scratch: list[str], given: int, result: int) -> 
     return {
         "outcome": {**without_folder, "output": text, "is_cut": output.is_cut},
         "was_killed": is_sent or lacked_memory,
-        "were_tests_killed": is_sent and deciding == tests and not lacked_memory,
+        "were_tests_killed": is_sent and deciding != forks.pids[0] and not lacked_memory,
         "was_starved": clock.is_starved(),
     }
 
@@ -295,9 +294,7 @@ class Output:
         os.close(self.pipe)
 
 
-def watch(
-    child: int, request: Request, output: Output, scratch: list[str], clock: Clock, tests: int | None = None
-) -> End | None:
+def watch(child: int, request: Request, output: Output, scratch: list[str], clock: Clock) -> End | None:
     """Wait until the program ends (None) or passes a limit."""
     with ending_of(child) as ending:
         while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
@@ -310,20 +307,10 @@ def watch(
                 output.read()
             if time.monotonic() - clock.read_at >= WATCH_SECONDS:
                 processes = descendants()
-                if tests is not None:
-                    processes = [resumed(each) if each.pid == tests else each for each in processes]
                 clock.advance(processes)
                 if end := passed_limit(request, processes, scratch, clock):
                     return end
     return None
-
-
-def resumed(tests: Process) -> Process:
-    """Code that suspends its tests would never get a grade. The time counts as if they had slept."""
-    if tests.state != b"T":
-        return tests
-    os.kill(tests.pid, signal.SIGCONT)
-    return tests._replace(state=b"S")
 
 
 @contextmanager
