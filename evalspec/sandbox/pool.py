@@ -49,7 +49,7 @@ class Ending(StrEnum):
     OVER_LIMIT = "over a limit"  # of memory or processes
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class Outcome(msgspec.Struct, frozen=True, array_like=True):
     """How a program ended. `reason` says it in one line, and is empty if it finished."""
 
     ending: Ending

@@ -2,8 +2,12 @@
 
 Forking is several times faster than starting a sandbox and a Python for each program. But a fork can read all that
 this process holds. So a request's tests or input follow it as raw bytes, and go into a file without being looked at.
+
+After a fork, each page of memory that either side touches is copied, which is most of what a short program costs. So
+what is done for every request keeps to the functions of `os`.
 """
 
+# ruff: noqa: PTH
 from __future__ import annotations
 
 import base64
@@ -22,15 +26,13 @@ import site
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from types import CodeType
 from typing import Any, NamedTuple
 
 from evalspec.sandbox.inside.apart import CodeSide, Tests, TestsSide
-from evalspec.sandbox.inside.cases import run_function, run_script, warm_up
+from evalspec.sandbox.inside.cases import prepared
 from evalspec.sandbox.inside.endings import FINISHED, LOST, End, Report, new_module, run
 
 WATCH_SECONDS = 0.05
@@ -45,6 +47,8 @@ READY = (b"R", b"D")
 SENT_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 # As the first process of a namespace, this one can end all the others at once and none of them can end it.
 OWNS_NAMESPACE = os.getpid() == 1
+FOLDER = f"{tempfile.gettempdir()}/{os.urandom(4).hex()}"
+SCRIPT, WORK = f"{FOLDER}/program.py", f"{FOLDER}/work"
 prctl = ctypes.CDLL(None).prctl
 
 
@@ -124,21 +128,23 @@ def read_into(room: bytearray | mmap.mmap) -> None:
 
 def state_of(folders: list[str]) -> list[tuple[int, int]]:
     """Each one's free inodes and rights, which show whether a program has left something behind."""
-    return [(os.statvfs(folder).f_ffree, Path(folder).stat().st_mode) for folder in folders]
+    return [(os.statvfs(folder).f_ffree, os.stat(folder).st_mode) for folder in folders]
 
 
 def supervise(request: Request, scratch: list[str], given: int, result: int) -> dict[str, Any]:
-    folder = Path(tempfile.mkdtemp())
-    script, work = folder / "program.py", folder / "work"
-    script.write_bytes(request.program.encode(errors="replace"))
-    work.mkdir()
+    os.mkdir(FOLDER, 0o700)
+    os.mkdir(WORK)
+    write(SCRIPT, request.program.encode(errors="replace"))
     for name, data in request.files.items():
-        (work / name).write_bytes(base64.b64decode(data))
+        write(f"{WORK}/{name}", base64.b64decode(data))
 
     reader, writer = os.pipe()
     clock, kills = Clock(), kills_for_memory()
-    forks = Forks(request, str(script), str(work), writer)
-    report = forks.start_apart(given) if request.has_tests else forks.start(given, result)
+    forks = Forks(request, writer)
+    if request.result_bytes:
+        report = forks.start_case(given, result)
+    else:
+        report = forks.start_apart(given) if request.has_tests else forks.start()
     os.close(writer)
     output = Output(reader, request.output_bytes)
     try:
@@ -148,8 +154,7 @@ def supervise(request: Request, scratch: list[str], given: int, result: int) -> 
             end, deciding, reported = watch(forks.pids[0], request, output, scratch, clock), forks.pids[0], None
     finally:
         statuses, peak_bytes = end_processes(forks.pids)
-        with suppress(RecursionError):  # folders nested without end stay, and so the sandbox is replaced
-            shutil.rmtree(folder, ignore_errors=True)
+        remove_folder()
     output.finish()
 
     if end is None and peak_bytes > request.memory_bytes:
@@ -159,49 +164,67 @@ def supervise(request: Request, scratch: list[str], given: int, result: int) -> 
     if end is None:
         is_script = request.result_bytes and not request.function
         end = FINISHED if is_script and os.WIFEXITED(status) else early_exit(status)
-    text = output.kept.decode(errors="replace")
-    without_folder = {key: value.replace(f"{folder}/", "") for key, value in end._asdict().items()}
-    lacked_memory = kills_for_memory() > kills
+    printed = output.kept.decode(errors="replace")
+    ending, reason, traceback = (text.replace(f"{FOLDER}/", "") for text in end)
+    lacked_memory = end != FINISHED and kills_for_memory() > kills
     return {
-        "outcome": {**without_folder, "output": text, "is_cut": output.is_cut},
+        "outcome": [ending, reason, traceback, printed, output.is_cut],
         "was_killed": is_sent or lacked_memory,
         "were_tests_killed": is_sent and deciding != forks.pids[0] and not lacked_memory,
         "was_starved": clock.is_starved(),
     }
 
 
+def write(path: str, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
+
+
+def remove_folder() -> None:
+    try:
+        os.rmdir(WORK)
+        os.unlink(SCRIPT)
+        os.rmdir(FOLDER)
+    except OSError:  # the program has written or moved something
+        with suppress(RecursionError):  # folders nested without end stay, and so the sandbox is replaced
+            shutil.rmtree(FOLDER, ignore_errors=True)
+
+
 class Forks:
     """The processes of one request. The last of `pids` writes the report."""
 
-    def __init__(self, request: Request, script: str, folder: str, output: int) -> None:
-        self.request, self.script, self.folder, self.output = request, script, folder, output
+    def __init__(self, request: Request, output: int) -> None:
+        self.request, self.output = request, output
         self.pids: list[int] = []
 
-    def start(self, given: int, result: int) -> Report:
-        request, report = self.request, Report()
-        if request.result_bytes:
-            warm_up()
-        prelude = compiled(request.prelude)
+    def start(self) -> Report:
+        report = Report()
         if not self.fork():
-            report.of(lambda: self.run_whole(prelude, given, result))
+            report.of(self.run_whole)
         return report
 
-    def run_whole(self, prelude: CodeType, given: int, result: int) -> End:
-        request, script = self.request, self.script
-        if not request.result_bytes:
-            self.confine_code()
-            return run(Path(script).read_text(encoding="utf-8"), script, new_module(script))
-        self.confine_code([result], given)
-        if request.function:
-            return run_function(prelude, request.program, script, KEPT, request.function)
-        return run_script(prelude, request.program, script, KEPT)
+    def run_whole(self) -> End:
+        self.confine_code()
+        return run(Path(SCRIPT).read_text(encoding="utf-8"), SCRIPT, new_module(SCRIPT))
+
+    def start_case(self, given: int, result: int) -> Report:
+        request, report = self.request, Report()
+        solution = prepared(request.prelude, request.program, SCRIPT)
+
+        def run_case() -> End:
+            self.confine_code([result], given)
+            return solution.call(request.function, KEPT) if request.function else solution.run(KEPT)
+
+        if not self.fork():
+            report.of(run_case)
+        return report
 
     def start_apart(self, given: int) -> Report:
         requests, replies = os.pipe(), os.pipe()
         if not self.fork():
             try:
                 self.confine_code([requests[0], replies[1]])
-                CodeSide(KEPT, KEPT + 1, self.request.program, self.script).serve()
+                CodeSide(KEPT, KEPT + 1, self.request.program, SCRIPT).serve()
             finally:
                 os._exit(1)
         report = Report()  # only now, so that the code's process does not have it
@@ -223,12 +246,12 @@ class Forks:
     def confine_code(self, kept: Sequence[int] = (), stdin: int | None = None) -> None:
         self.confine(self.request.prelude + self.request.program, kept, stdin)
         prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
-        sys.path.append(self.folder)  # not for the tests, since the code can write there
+        sys.path.append(WORK)  # not for the tests, since the code can write there
 
     def confine(self, source: str, kept: Sequence[int], stdin: int | None = None) -> None:
         """The descriptors that are `kept` get the numbers from KEPT on."""
         os.setsid()
-        os.chdir(self.folder)
+        os.chdir(WORK)
         os.dup2(os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin, 0)
         os.dup2(self.output, 1)
         os.dup2(self.output, 2)
@@ -238,17 +261,13 @@ class Forks:
         set_limits(self.request, source)
 
 
-@lru_cache(maxsize=1)
-def compiled(prelude: str) -> CodeType:
-    return compile(prelude, "prelude.py", "exec", dont_inherit=True)
-
-
 def kills_for_memory() -> int:
     """How many processes the system has ended for want of memory. It does not say which."""
-    with suppress(OSError):
-        if found := re.search(rb"\noom_kill (\d+)", Path("/proc/vmstat").read_bytes()):
-            return int(found[1])
-    return 0
+    try:
+        with open("/proc/vmstat", "rb", buffering=0) as counts:
+            return int(counts.read().partition(b"\noom_kill ")[2].partition(b"\n")[0] or 0)
+    except OSError:
+        return 0
 
 
 class Clock:
@@ -296,7 +315,11 @@ class Output:
 
 def watch(child: int, request: Request, output: Output, scratch: list[str], clock: Clock) -> End | None:
     """Wait until the program ends (None) or passes a limit."""
-    with ending_of(child) as ending:
+    try:
+        ending = [os.pidfd_open(child)]  # which is ready once the process has ended
+    except (OSError, AttributeError):  # not every kernel has such
+        ending = []
+    try:
         while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             # The pipe closes just before the process ends, so from then on the wait is short.
             seconds = WATCH_SECONDS if output.is_open or ending else 0.001
@@ -310,18 +333,10 @@ def watch(child: int, request: Request, output: Output, scratch: list[str], cloc
                 clock.advance(processes)
                 if end := passed_limit(request, processes, scratch, clock):
                     return end
-    return None
-
-
-@contextmanager
-def ending_of(child: int) -> Iterator[list[int]]:
-    """A descriptor that is ready once the process has ended, if the kernel has such."""
-    descriptors = []
-    with suppress(OSError, AttributeError):
-        descriptors.append(os.pidfd_open(child))
-    yield descriptors
-    for descriptor in descriptors:
-        os.close(descriptor)
+        return None
+    finally:
+        for descriptor in ending:
+            os.close(descriptor)
 
 
 def passed_limit(request: Request, processes: list[Process], scratch: list[str], clock: Clock) -> End | None:
