@@ -7,7 +7,7 @@ After a fork, each page of memory that either side touches is copied, which is m
 what is done for every request keeps to the functions of `os`.
 """
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH102, PTH106, PTH108, PTH116, PTH123
 from __future__ import annotations
 
 import base64
