@@ -1,5 +1,6 @@
 """The docs' files are written, and their commands run, with every outside service swapped for a loopback one."""
 
+import functools
 import json
 import re
 import runpy
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import wire
-from project import ROOT, compare_sections
+from project import ROOT, SHARED, compare_sections, needs_shared
 from scorer import Scorer
 
 import evalspec
@@ -23,25 +24,22 @@ from evalspec.support import services
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These download their data, and get their demo's in its place. paper.yaml inherits from a shipped spec.
-BENCHMARKS = {path.stem for path in shipped_specs()} - {"trivia"} | {"paper.yaml"}
-RECORDED = [
-    {"question": json.loads(line)["Question"], "prediction": "a", "termination": "answer"}
-    for line in (ROOT / "conf/data/gaia/metadata.jsonl").read_bytes().splitlines()
-]
+BENCHMARKS = {path.stem for path in shipped_specs()} - {"trivia"} | {"paper.yaml", "conf/gaia.yaml"}
 
 
 def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
-def on_loopback(command, url, runs):
+def on_loopback(command, url, stored_run):
     words = shlex.split(command, comments=True)
     command = re.sub(r"\s+#.*", "", command)
     command = re.sub(
         r"(?<=base_url=)\S+", lambda found: re.sub(r"https?://[^\s,\]'\"]+", url, found[0], count=1), command
     )
-    command = re.sub(r"(?<=base_url=\[)[^\]]+", f"{url},{url}/2", command)
-    command = re.sub(r"\b(RUN(_[AB])?|ID)\b", lambda found: runs.get(found[0], "0"), command)
+    command = re.sub(r"\bRUN(_[AB])?\b", lambda found: stored_run(found[0]), command).replace("--id ID", "--id 0")
+    if "runs" in words and not Path("runs").exists():
+        stored_run("RUN")
     if words[1] in ("run", "validate") and words[2:3] == ["card.yaml"]:
         with_demo_data(Path("card.yaml"))
     if len(words) < 3 or words[2] not in BENCHMARKS:
@@ -73,7 +71,7 @@ SHOP = {
 
 
 def reply(request):
-    if "message" in request.body:  # the application of testing.md
+    if "message" in request.body:  # the application of testing-your-application.md
         return {"reply": SHOP.get(request.body["message"], "OK"), "passages": list(SHOP.values())}
     if request.path == "/v1":  # an application, under provider: http
         return {"answer": "Lima", "sources": [{"text": "Lima is the capital of Peru."}]}
@@ -94,7 +92,7 @@ def url(serve):
 
 @pytest.fixture
 def reader(project, url, monkeypatch):
-    """Someone who has followed the README, and has keys, old files and an openai/evals clone."""
+    """Someone who has followed the README, and has keys and an openai/evals clone."""
     keys = ["OPENAI_API_KEY", "SERPER_API_KEY", "DEEPINFRA_API_KEY", "OPENROUTER_API_KEY", "MY_KEY"]
     variables = dict.fromkeys(keys, "not-a-real-key") | {"OPENAI_BASE_URL": url}
     for service in map(services.service, services.prefixes()):
@@ -106,18 +104,15 @@ def reader(project, url, monkeypatch):
     for _, title, text in blocks(PAGES[0]):
         if title:
             project.write(title, text)
-    for number in (1, 2, 3):
-        project.write(f"iter{number}.jsonl", RECORDED)
+    (project.path / "conf").symlink_to(ROOT / "conf")
     entry = "finance_calc: {class: 'evals.elsuite.basic.match:Match', args: {samples_jsonl: own.jsonl}}"
     project.write("clone/evals/registry/evals/own.yaml", entry)
     project.write("clone/evals/registry/data/own.jsonl", [{"input": "q", "ideal": "a"}])
-    runs = {
-        name: evalspec.run("capitals.yaml", [f"model={name}"]).summary["path"] for name in ("RUN", "RUN_A", "RUN_B")
-    }
-    return lambda command: on_loopback(command.replace("~/evals", "clone"), url, runs)
+    stored_run = functools.cache(lambda name: evalspec.run("capitals.yaml", [f"model={name}"]).summary["path"])
+    return lambda command: on_loopback(command.replace("~/evals", "clone"), url, stored_run)
 
 
-PATHS = ("README.md", "model-card.md", "research-agent.md", "testing.md", "own-benchmark.md")
+PATHS = ("README.md", "model-card.md", "research-agent.md", "testing-your-application.md", "own-benchmark.md")
 
 
 @pytest.mark.parametrize(
@@ -132,7 +127,7 @@ def test_a_pages_commands_and_specs_work(project, reader, url, page):
     if page.name in ("code.md", "model-card.md", "research-agent.md") and not shutil.which("bwrap"):
         pytest.skip("bubblewrap is absent: apt install bubblewrap")
     if page.name == "CONTRIBUTING.md":  # It edits the package, and `python -m` prefers a copy in the working folder.
-        for folder in ("evalspec", "schemas", "conf", "prompts"):
+        for folder in ("evalspec", "schemas", "prompts"):
             shutil.copytree(ROOT / folder, project.path / folder)
     for language, title, text in blocks(page):
         scripts = []
@@ -152,6 +147,17 @@ def test_a_pages_commands_and_specs_work(project, reader, url, page):
             )
             is_below_minimum = done.returncode == 1 and "below the --min" in done.stderr  # the mock is a poor model
             assert done.returncode == 0 or is_below_minimum, f"{script}\n{done.stderr}"
+
+
+@pytest.mark.slow
+@needs_shared
+def test_the_readmes_table_is_made_from_the_published_answers(project):
+    [script] = [text for language, _, text in blocks(ROOT / "docs/moving-here.md") if language == "bash"]
+    shutil.copy(SHARED / "gsm8k/example_model_solutions.jsonl", project.path)
+    script = re.sub(r"curl .*", "", script).replace("evalspec ", f"{shlex.quote(sys.executable)} -m evalspec ")
+    subprocess.run(["bash", "-ec", script], cwd=project.path, env=project.env, check=True)
+    table, _legend = (project.path / "gsm8k.md").read_text(encoding="utf-8").split("\n\n")
+    assert table in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
