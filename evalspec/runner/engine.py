@@ -24,6 +24,7 @@ from evalspec.store.lock import Busy
 from evalspec.store.run import StoredRun
 from evalspec.support.disk import file_error
 from evalspec.support.errors import EvalspecError, log
+from evalspec.support.event_loop import run_in_new_loop
 
 _LOCK_POLL_SECONDS = 0.1
 # Kept open for the next plan of the same model, which would otherwise read all its records again.
@@ -159,7 +160,7 @@ def execute_now(plan: Plan, flags: Flags, against: StoredRun | None = None) -> S
             return await execute(plan, flags, against)
 
     try:
-        return asyncio.run(main())
+        return run_in_new_loop(main())
     except Halted:
         raise KeyboardInterrupt from None
 
