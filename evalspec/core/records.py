@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-FORMAT = 1
+# Of stored records. Releases 1.0 and 1.1 wrote 1, and would misread the costs, clusters and episodes of this one.
+FORMAT = 2
 HIDDEN = "[private]"
 # The termination of the error that stands for a prompt that is too long for the model.
 OVERFLOW = "overflow"

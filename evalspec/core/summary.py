@@ -9,8 +9,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from evalspec.core.records import FORMAT
-
 Interval = tuple[float, float]
 
 
@@ -139,7 +137,7 @@ class Against(Struct):
 
 
 class Summary(Struct):
-    format: int = FORMAT
+    format: int = 1
     name: str = ""
     model: str = ""
     path: str = ""

@@ -13,7 +13,7 @@ import msgspec
 from ruamel.yaml import YAML
 
 from evalspec.core.metrics import MetricSet
-from evalspec.core.records import FORMAT, Question
+from evalspec.core.records import Question
 from evalspec.core.summary import Status, Summary
 from evalspec.store.lock import locked
 from evalspec.support.disk import replace_file
@@ -24,6 +24,7 @@ from evalspec.version import __version__
 LATEST = "latest"
 METRICS = "metrics.json"
 CREATED_BY = ".created-by"
+_SPEC_FORMAT = 1
 
 
 def folder_name(name: str, key: str = "") -> str:
@@ -103,7 +104,7 @@ def write_plan(path: Path, values: dict[str, Any], questions: Sequence[Question]
     replace_file(path / METRICS, [msgspec.json.format(msgspec.json.encode(metrics)), b"\n"])
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style = yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump({"format": FORMAT} | without_secrets(values), text)
+    yaml.dump({"format": _SPEC_FORMAT} | without_secrets(values), text)
     replace_file(path / "spec.yaml", [text.getvalue().encode()])
     replace_file(path / "samples.jsonl", map(msgspec.json.Encoder().encode_lines, batched(questions)))
 

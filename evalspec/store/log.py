@@ -28,8 +28,10 @@ class _Versioned(msgspec.Struct):
 
 
 def check_format(found: object, place: object) -> None:
-    if found != FORMAT:
-        raise EvalspecError(f"{place}: written in format {found}, and this evalspec reads {FORMAT}. Upgrade evalspec.")
+    if found not in range(1, FORMAT + 1):
+        raise EvalspecError(
+            f"{place}: written in format {found}, and this evalspec reads up to {FORMAT}. Upgrade evalspec."
+        )
 
 
 def decode_line(decode: Callable[[bytes], Any], line: bytes, path: Path, number: int) -> Any:
@@ -43,6 +45,7 @@ def decode_line(decode: Callable[[bytes], Any], line: bytes, path: Path, number:
         ) from None
     if record.format != FORMAT:
         check_format(record.format, f"{path}:{number}")
+        msgspec.structs.force_setattr(record, "format", FORMAT)  # or it would differ from the same record made today
     return record
 
 

@@ -118,10 +118,10 @@ def test_damage_is_reported_and_fresh_loses_nothing(project, serve):
     lines = (folder / "answers.jsonl").read_bytes().splitlines(keepends=True)
     (folder / "answers.jsonl").write_bytes(lines[0] + lines[1][:30] + b"\n" + lines[2])
     assert "answers.jsonl:2: the line is damaged" in project(*command, code=2).stderr
-    (folder / "answers.jsonl").write_bytes(b'{"format": 2}\n')
+    (folder / "answers.jsonl").write_bytes(b'{"format": 3}\n')
     assert "Upgrade evalspec" in project("show", folder, code=2).stderr
     assert project.json(*command, "--fresh")["counts"]["reused"] == 0
-    assert (folder.with_name(f"{folder.name}.old1") / "answers.jsonl").read_bytes() == b'{"format": 2}\n'
+    assert (folder.with_name(f"{folder.name}.old1") / "answers.jsonl").read_bytes() == b'{"format": 3}\n'
     assert (folder / ".gitignore").read_text() == "*\n"
 
 
