@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 from endpoint import Endpoint
 from project import Project, add
+from servers import Server
 
 
 @pytest.fixture
@@ -53,3 +54,17 @@ def batches():
     yield start
     for service in services:
         service.stop()
+
+
+@pytest.fixture
+def server():
+    """Starts endpoints that tell of their weights."""
+    started = []
+
+    def start(pages=(), reply=add):
+        started.append(Server(reply, dict(pages)).start())
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.stop()

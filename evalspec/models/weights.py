@@ -1,23 +1,21 @@
 """What a server or a file tells of the weights behind a model's name."""
 
 import asyncio
-import contextlib
 import hashlib
 import re
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import aiohttp
 from yarl import URL
 
 from evalspec.models import defaults
-from evalspec.models.connection import Connection, proxy_for
-from evalspec.models.faults import Fault
+from evalspec.models.connection import Connection
 
 # Facts as name=value. A server that is down, or of an unknown kind, gives none.
 Weights = tuple[str, ...]
 
-_SECONDS = 5
 # Every checkpoint of a model has the same size, and every SGLang starts at the same version.
 _PROVE_NOTHING = ("size", "weight_version")
 _PIECES, _PIECE_BYTES = 256, 1 << 16
@@ -57,25 +55,41 @@ def of_file(path: Path) -> Weights:
     return f"size={size}", f"digest={content.hexdigest()}"
 
 
-async def of_server(connection: Connection, url: str, name: str) -> Report:
-    """Asks in the ways of vLLM, SGLang, llama.cpp and Ollama at once, since each answers only its own."""
-    base = URL(url)
-    api = base.path.rstrip("/")
-    root = api.removesuffix("/v1")
+class Lookout:
+    """Asks one server about its weights, with an open connection. Those who ask meanwhile share the next look."""
 
-    async def get(path: str) -> Any:
-        with contextlib.suppress(aiohttp.ClientError, OSError, Fault):
-            target = base.with_path(path, keep_query=True)
-            async with session.get(
-                target, headers=connection.headers, proxy=proxy_for(url), allow_redirects=False
-            ) as got:
-                return connection.parse(got.status, got.headers, await got.read())
+    def __init__(self, connection: Connection, url: str, name: str) -> None:
+        self._connection, self._url, self._name = connection, url, name
+        models = "/v1/models" if URL(url).path.rstrip("/").endswith("/v1") else "/models"
+        # In the ways of vLLM, SGLang, llama.cpp and Ollama at once, since each answers only its own.
+        self._paths = models, "/model_info", "/props", "/api/tags"
+        self._answered: Sequence[str] = ()
+        self._looking = asyncio.Lock()
+        self._begun = self._ended = 0
+        self._report = Report()
 
-    connector, timeout = aiohttp.TCPConnector(ssl=connection.tls), aiohttp.ClientTimeout(_SECONDS)
-    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
-        paths = f"{api}/models", f"{root}/model_info", f"{root}/props", f"{root}/api/tags"
-        models, sglang, llama_cpp, ollama = await asyncio.gather(*map(get, paths))
+    async def look(self) -> Report:
+        """What it says at some time after this call."""
+        too_early = self._begun
+        async with self._looking:
+            if self._ended <= too_early:
+                self._begun += 1
+                self._report = await self._ask()
+                self._ended = self._begun
+            return self._report
 
+    async def _ask(self) -> Report:
+        get = partial(self._connection.get, self._url)
+        if self._answered:
+            # In turn, so that they need no new connection, for which a busy server may have no thread.
+            pages = {path: await get(path) for path in self._answered}
+        else:
+            pages = dict(zip(self._paths, await asyncio.gather(*map(get, self._paths)), strict=True))
+            self._answered = [path for path, page in pages.items() if page]
+        return _report_in(self._name, *map(pages.get, self._paths))
+
+
+def _report_in(name: str, models: Any, sglang: Any, llama_cpp: Any, ollama: Any) -> Report:
     listed = _items(models, "data")
     only = listed[0] if len(listed) == 1 else {}
     own = _named(listed, "id", name) or only

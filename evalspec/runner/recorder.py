@@ -62,7 +62,10 @@ class RunRecorder:
             request = replace(request, key=key)  # by which a batch knows it again after a restart
         elif self._held_by_batches and digest(key) in self._held_by_batches:
             self._refuse(batch_refusal(self.plan, source))
-        return source.stamp(await model.complete(request))
+        reply = await model.complete(request)
+        if source.lookouts and (change := await source.change_at(reply.origin.url)):
+            self._refuse(change)
+        return source.stamp(reply)
 
     def _refuse(self, problem: str) -> NoReturn:
         self.plan.halt.fail(EvalspecError(problem))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+from collections.abc import AsyncIterator
 from enum import Enum, auto
 
 import msgspec
@@ -14,7 +15,7 @@ from evalspec.models.model import PING, PING_SECONDS, Model
 from evalspec.models.providers import make_provider, provider_of
 from evalspec.models.providers.compatible import Compatible
 from evalspec.models.providers.local import Local
-from evalspec.models.weights import Report
+from evalspec.models.weights import Lookout, Report
 from evalspec.spec.files import presets
 from evalspec.spec.yamlfile import read_layer, read_text
 from evalspec.support.errors import RolloutError
@@ -52,6 +53,10 @@ class Source:
         self.is_trusted = reuse or bool(model.settings.label)
         self.title = f'{model.key} "{model.settings.name}"'
         self.reports = {server.shown: Report() for server in model.pool.servers}
+        # For the servers whose weights may change during the run. A label does not lift this, as it names one model.
+        self.lookouts: dict[str, Lookout] = {}
+        if self.kind is Kind.SERVER and isinstance(model.provider, Compatible) and not reuse:
+            self.lookouts = dict(zip(self.reports, _lookouts(model.provider), strict=False))
         self.stored_urls: list[str] = []  # from which the run's stored replies came
         self._doubts: dict[Origin, str | None] = {}
         self._stamped: dict[Origin, Origin] = {}
@@ -61,9 +66,30 @@ class Source:
         if isinstance(provider := self.model.provider, Local) and provider.file:
             self.reports = dict.fromkeys(self.reports, Report(weights.of_file(provider.file)))
         elif self.kind is Kind.SERVER:
-            direct = self._direct()
-            asked = (weights.of_server(direct.connection, url, direct.served_name) for url in direct.urls)
-            self.reports = dict(zip(self.reports, await asyncio.gather(*asked), strict=True))
+            async with self._direct() as direct:
+                looks = [lookout.look() for lookout in _lookouts(direct)]
+                self.reports = dict(zip(self.reports, await asyncio.gather(*looks), strict=True))
+
+    async def change_at(self, url: str) -> str | None:
+        """For after a reply from this server, and before it is stored: the problem, if it may be of other weights."""
+        if url not in self.lookouts:
+            return None
+        now = await self.lookouts[url].look()
+        earlier = [self.reports[url].weights]
+        was_silent = not earlier[0]  # as is a server that was still starting
+        if was_silent and not self.is_trusted:
+            earlier = [origin.weights or () for origin in self._doubts if redact(origin.url) == redact(url)]
+        if then := next((then for then in earlier if weights.differ(then, now.weights)), None):
+            return redact(
+                f"{self.title}: its replies so far came from {', '.join(then)}, and {url} now reports "
+                f"{', '.join(now.weights)}. Serve the earlier weights and repeat the command, or give the new ones "
+                f"a {self.model.key}.label of their own. If it is the same model, add --reuse."
+            )
+        if was_silent and now.weights:
+            self.reports[url], self._stamped = now, {}
+        elif was_silent:
+            self.lookouts.pop(url, None)
+        return None
 
     def stamp(self, reply: Reply) -> Reply:
         """The new reply, with all that a later command needs to know of who gave it."""
@@ -127,9 +153,7 @@ class Source:
         """Paths differ between the machines of a pool, so they are compared by the name in their replies."""
         if self.kind is not Kind.SERVER:
             return None
-        async with contextlib.AsyncExitStack() as resources:
-            direct = self._direct()
-            await direct.open(resources)
+        async with self._direct() as direct:
             names = await asyncio.gather(*(self._replying_name(direct, url) for url in direct.urls))
         digests = [next(filter(_is_digest, report.weights), "") for report in self.reports.values()]
         for reported in (names, digests):
@@ -145,12 +169,19 @@ class Source:
                 return (await direct.send(request, self.model.sampling.for_ping, url)).origin.model
         return ""
 
-    def _direct(self) -> Compatible:
+    @contextlib.asynccontextmanager
+    async def _direct(self) -> AsyncIterator[Compatible]:
         """A provider of its own, since the run's may belong to another event loop, or send only batches."""
         direct = make_provider(self.model.provider.setup.with_settings(batch=False))
         assert isinstance(direct, Compatible)
         direct.prepare()
-        return direct
+        async with contextlib.AsyncExitStack() as resources:
+            await direct.open(resources)
+            yield direct
+
+
+def _lookouts(provider: Compatible) -> list[Lookout]:
+    return [Lookout(provider.connection, url, provider.served_name) for url in provider.urls]
 
 
 def _is_digest(fact: str) -> bool:
