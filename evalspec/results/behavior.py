@@ -1,6 +1,6 @@
 """What rollouts did on the way to their answers, from live and recorded transcripts alike."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from evalspec.core.records import Answer, Message, estimate_tokens, reasoning_field, text_of
@@ -8,29 +8,28 @@ from evalspec.core.summary import Behavior, BehaviorMeans
 from evalspec.rules.extract import answer_tag
 from evalspec.rules.reasoning import reasoning_of, strip_reasoning
 from evalspec.rules.tags import called_tools, native_calls, tagged_calls
-from evalspec.rules.text import holds
 
-_MEANS = ("turns", "tool_calls", "answer_chars", "think_chars", "assistant_tokens", "no_answer_tag", "over_long")
+_SUMS = ("turns", "answer_chars", "think_chars", "assistant_tokens", "no_answer_tag", "over_long")
 _OVER_LONG_TOKENS = 30_000  # as in DeepResearch
 
 
 class BehaviorTally:
-    """Sums over rollouts. Two are added to get those of both."""
+    """Sums over rollouts."""
 
     def __init__(self) -> None:
-        self.rollouts = self.turns = self.answer_chars = self.think_chars = self.assistant_tokens = self.estimated = 0
+        self.turns = self.answer_chars = self.think_chars = self.assistant_tokens = self.estimated = 0
         self.no_answer_tag = self.over_long = 0
         self.calls: Counter[str] = Counter()
-        self.terminations: Counter[str] = Counter()
+        self.terminations: dict[str, int] = defaultdict(int)
 
     def add(self, answer: Answer) -> None:
-        self.rollouts += 1
         self.terminations[answer.termination or "answer"] += 1
         text = strip_reasoning(answer.reply)
-        has_tag = _has_answer_tag(text)
+        is_plain = "<" not in text
+        has_tag = not is_plain and _has_answer_tag(text)
         if has_tag:
             self.answer_chars += len(answer_tag(text))
-        elif not tagged_calls(text):  # a transcript that stops at a call has no answer
+        elif is_plain or not tagged_calls(text):  # a transcript that stops at a call has no answer
             self.answer_chars += len(text.strip())
         if not answer.transcript:
             spoken = [answer.reply, answer.reasoning]
@@ -45,9 +44,11 @@ class BehaviorTally:
             last = answer.transcript[-1]
             self.no_answer_tag += last["role"] != "assistant" or not _has_answer_tag(strip_reasoning(text_of(last)))
         usage = answer.usage
-        is_counted = usage.requests > 0 and not usage.unmetered
-        self.assistant_tokens += usage.output if is_counted else sum(map(estimate_tokens, spoken))
-        self.estimated += not is_counted
+        if is_counted := usage.requests > 0 and not usage.unmetered:
+            self.assistant_tokens += usage.output
+        else:
+            self.assistant_tokens += sum(map(estimate_tokens, spoken))
+            self.estimated += 1
         # With several turns or options, the server's count holds the prompt many times.
         is_one_reply = usage.requests == 1 and not answer.transcript and not answer.logprobs
         length = usage.input + usage.output if is_counted and is_one_reply else _estimated_length(answer, spoken)
@@ -61,32 +62,31 @@ class BehaviorTally:
         self.calls.update(called_tools(message, text))
         return reasoning + text + "".join(call.name + call.written for call in calls)
 
-    @property
-    def tool_calls(self) -> int:
-        return self.calls.total()
 
-    def __add__(self, other: "BehaviorTally") -> "BehaviorTally":
-        both = BehaviorTally()
-        vars(both).update({name: value + getattr(other, name) for name, value in vars(self).items()})
-        return both
+def behavior_of(right: BehaviorTally, others: BehaviorTally) -> Behavior:
+    return Behavior(**_means(right, others), correct_only=BehaviorMeans(**_means(right)))
 
-    def with_correct(self, correct: "BehaviorTally") -> Behavior:
-        return Behavior(**self._means(), correct_only=BehaviorMeans(**correct._means()))
 
-    def _means(self) -> dict[str, Any]:
-        count = self.rollouts
-        return {name: getattr(self, name) / count if count else None for name in _MEANS} | {
-            "tokens_per_message": self.assistant_tokens / self.turns if self.turns else None,
-            "assistant_tokens_estimated": self.estimated > 0,
-            "tool_calls_by_name": {name: calls / count for name, calls in sorted(self.calls.items())},
-            "termination": {name: times / count for name, times in sorted(self.terminations.items())},
-        }
+def _means(*tallies: BehaviorTally) -> dict[str, Any]:
+    endings = sum((Counter(tally.terminations) for tally in tallies), Counter[str]())
+    if not (count := endings.total()):
+        return {}
+    calls = sum((tally.calls for tally in tallies), Counter[str]())
+    sums = {name: sum(getattr(tally, name) for tally in tallies) for name in _SUMS} | {"tool_calls": calls.total()}
+    return {name: total / count for name, total in sums.items()} | {
+        "tokens_per_message": sums["assistant_tokens"] / sums["turns"] if sums["turns"] else None,
+        "assistant_tokens_estimated": any(tally.estimated for tally in tallies),
+        "tool_calls_by_name": {name: times / count for name, times in sorted(calls.items())},
+        "termination": {name: times / count for name, times in sorted(endings.items())},
+    }
 
 
 def _estimated_length(answer: Answer, spoken: list[str]) -> int:
     """The tokens of the prompt, of what the model wrote, and of the tools' results."""
-    results = [message for message in answer.transcript or () if message["role"] != "assistant"]
-    return estimate_tokens("".join([*spoken, *map(text_of, answer.prompt or ()), *map(text_of, results)]))
+    texts = [*spoken, *map(text_of, answer.prompt)] if answer.prompt else spoken
+    if answer.transcript:
+        texts = texts + [text_of(message) for message in answer.transcript if message["role"] != "assistant"]
+    return estimate_tokens("".join(texts))
 
 
 def count_steps(answer: Answer) -> tuple[int, int]:
@@ -98,4 +98,4 @@ def count_steps(answer: Answer) -> tuple[int, int]:
 
 
 def _has_answer_tag(text: str) -> bool:
-    return holds(text, "<answer>") and "</answer>" in text
+    return "<answer>" in text and "</answer>" in text

@@ -1,20 +1,17 @@
 """Finds a run's metrics by name: those that every run has, and those of its template."""
 
-import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 
 from evalspec.core.metrics import MetricSet
-from evalspec.core.records import Question
 from evalspec.settings import Settings
-from evalspec.stats import scores
 from evalspec.stats.definitions import metric_of
-from evalspec.stats.intervals import Estimate
-from evalspec.stats.metrics import Grades, Macro, Mean, Measure, Metric, measured, recorded
+from evalspec.stats.metrics import Macro, Mean, Measure, Metric, measured, recorded
+from evalspec.stats.scores import BestRollout, Majority, Passes, pass_all, pass_at
 from evalspec.store.run import StoredRun
 from evalspec.support.errors import did_you_mean
 
-ACCURACY = Mean(lambda grade: grade.correct, is_share=True)
+ACCURACY = Passes(pass_at, 1)
 SCORE = Mean(lambda grade: grade.credit, is_clipped=True)
 
 _EVERY_K_UP_TO = 8
@@ -36,10 +33,10 @@ class Metrics:
         self.in_groups = self.default if self.headline.startswith("macro:") else self.headline
         rollouts = settings.rollouts
         self._common: dict[str, Metric] = {"accuracy": ACCURACY, "score": SCORE, f"avg_pass@{rollouts}": ACCURACY}
-        self._common |= {f"pass^{k}": _Passes(scores.pass_all, k) for k in ks_of_pass_all(rollouts)}
-        self._common["best_pass@1"] = _BestRollout()
+        self._common |= {f"pass^{k}": Passes(pass_all, k) for k in ks_of_pass_all(rollouts)}
+        self._common["best_pass@1"] = BestRollout()
         if rollouts > 1:
-            self._common[f"majority@{rollouts}"] = MAJORITY
+            self._common[f"majority@{rollouts}"] = Majority()
         # Those that a summary lists after the common ones.
         self.own = {name: metric_of(definition) for name, definition in defined.own.items()}
         if "score" in self.own and self.default != "score":  # such as a formula in judge.metrics
@@ -79,7 +76,7 @@ class Metrics:
 
     def _known(self, name: str) -> Metric | None:
         if (found := re.fullmatch(r"pass@([1-9]\d{0,5})", name)) and int(found[1]) <= self._rollouts:
-            return _Passes(scores.pass_at, int(found[1]))
+            return Passes(pass_at, int(found[1]))
         return self._common.get(name) or self.own.get(name)
 
 
@@ -90,46 +87,3 @@ def measures_of(run: StoredRun, metric: Metric) -> dict[str, Measure]:
         for question, results in run.results()
     )
     return {key: measure for key, measure in found if measure}
-
-
-class _Passes(Mean):
-    """pass@k or pass^k, as `estimator` computes it."""
-
-    def __init__(self, estimator: Callable[[int, scores.Outcomes, int], Estimate | None], k: int) -> None:
-        super().__init__(lambda grade: grade.correct, is_share=True)
-
-        @functools.cache
-        def chance(right: int, graded: int) -> float | None:
-            estimate = estimator(k, {(right, graded): 1}, graded) if graded else None
-            return estimate.value if estimate else None
-
-        self._chance = chance
-
-    def measure(self, question: Question, grades: Grades) -> Measure:
-        right, missing = sum(bool(grade and grade.correct) for grade in grades), grades.count(None)
-        low, high = self._chance(right, len(grades)), self._chance(right + missing, len(grades))
-        return Measure(self._chance(right, len(grades) - missing), len(grades) - missing, missing, low or 0, high or 0)
-
-
-class _Majority(Mean):
-    def measure(self, question: Question, grades: Grades) -> Measure | None:
-        graded = [grade for grade in grades if grade]
-        if any(grade.vote is None for grade in graded):
-            return None
-        if len(graded) < len(grades):
-            return Measure(None, 0, 1)
-        value = scores.majority((grade.vote, bool(grade.correct)) for grade in graded if grade.vote)
-        return Measure(value, 1, 0, value, value)  # one trial, however many rollouts voted
-
-
-class _BestRollout(Metric):
-    def measure(self, question: Question, grades: Grades) -> Measure:
-        verdicts, missing = tuple(grade and grade.correct for grade in grades), grades.count(None)
-        return Measure(verdicts if missing < len(grades) else None, len(grades) - missing, missing)
-
-    def value(self, measures: Sequence[Measure]) -> float:
-        rounds = zip(*(measure.value for measure in measures), strict=True)
-        return max(own.count(True) / (len(own) - own.count(None)) for own in rounds if own.count(None) < len(own))
-
-
-MAJORITY = _Majority(lambda grade: grade.correct, is_share=True)

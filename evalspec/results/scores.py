@@ -1,15 +1,13 @@
 """Gathers grades question by question, and turns them into a summary's metrics and groups."""
 
 from collections import Counter, defaultdict
-from math import sqrt
 
 from evalspec.core.records import Question
 from evalspec.core.summary import Group, GroupHeadline, Headline, Interval
-from evalspec.results.metrics import ACCURACY, MAJORITY, SCORE, Metrics, ks_of_pass_all
-from evalspec.stats import scores
-from evalspec.stats.clusters import design_effect
+from evalspec.results.metrics import ACCURACY, Metrics, ks_of_pass_all
 from evalspec.stats.groups import GroupNames, group_keys
-from evalspec.stats.metrics import Grades, Measure, Metric, clusters_of, measured, with_value
+from evalspec.stats.metrics import Grades, Measure, Metric, measured, with_value
+from evalspec.stats.scores import Outcome, Passes, bootstrap_std
 from evalspec.support.ordering import natural_key
 
 # With more rollouts than this, pass@k is given for round values of k only.
@@ -18,68 +16,45 @@ _ROUND_KS = (50, 64, 100, 128, 256, 512, 1000, 1024)
 
 
 class _Tally:
-    """One metric over some questions. Most of their measures are equal, so they are counted and not listed."""
+    """Some questions. Most of their measures are equal, so they are counted and not listed."""
 
-    def __init__(self, metric: Metric) -> None:
-        self.metric = metric
-        self._measures: Counter[Measure] = Counter()
+    def __init__(self, rollouts: int) -> None:
+        self._rollouts = rollouts
+        self.outcomes: dict[Outcome, int] = defaultdict(int)  # which is all that `Passes` need
+        self._measures: dict[Metric, Counter[Measure]] = defaultdict(Counter)
 
-    def add(self, question: Question, grades: Grades) -> None:
-        if measure := measured(self.metric, question, grades):
-            self._measures[measure] += 1
+    def add(self, metric: Metric, question: Question, grades: Grades) -> None:
+        if not isinstance(metric, Passes) and (measure := measured(metric, question, grades)):
+            self._measures[metric][measure] += 1
 
-    def value(self) -> float | None:
-        graded = self._graded()
-        return self.metric.value(graded) if graded else None
+    def measures(self, metric: Metric) -> list[Measure]:
+        found = metric.measures(self.outcomes, self._rollouts) if isinstance(metric, Passes) else self._measures[metric]
+        return list(found.elements())
 
-    def interval(self) -> Interval | None:
-        graded = self._graded()
-        return self.metric.interval(graded) if graded else None
-
-    def bounds(self, unanswered: int) -> Interval:
-        if not (measures := list(self._measures.elements())):
-            return 0.0, 1.0
-        return self.metric.widened(self.metric.bounds(measures), measures, unanswered, 0.0)
-
-    def design_effect(self) -> float:
-        graded = self._graded()
-        return design_effect([measure.value for measure in graded], clusters_of(graded))
-
-    def _graded(self) -> list[Measure]:
-        return with_value(list(self._measures.elements()))
-
-
-class _GroupTally:
-    def __init__(self, headline: Metric) -> None:
-        self.outcomes: Counter[tuple[int, int]] = Counter()
-        self.headline = _Tally(headline)
-        self.clustered = _Tally(ACCURACY)  # filled only if there are clusters
+    def estimate(self, metric: Metric, *, with_interval: bool = True) -> tuple[float | None, Interval | None]:
+        if not (graded := with_value(self.measures(metric))):
+            return None, None
+        return metric.value(graded), metric.interval(graded) if with_interval else None
 
 
 class Scores:
-    def __init__(self, metrics: Metrics, rollouts: int, *, has_clusters: bool) -> None:
+    def __init__(self, metrics: Metrics, rollouts: int) -> None:
         self._metrics, self._rollouts = metrics, rollouts
-        self._ks = [k for k in range(1, rollouts + 1) if k <= _EVERY_K_UP_TO or k in _ROUND_KS or k == rollouts]
-        self._group_names = GroupNames()
-        # Counts of outcomes are quicker, but their intervals take the questions to be independent.
-        self._clustered: dict[str, _Tally] = {}
-        if has_clusters:
-            names = ["accuracy", *(f"pass^{k}" for k in ks_of_pass_all(rollouts)), *(f"pass@{k}" for k in self._ks)]
-            self._clustered = {name: _Tally(metrics[name]) for name in names}
         self.right, self._graded = [0] * rollouts, [0] * rollouts
-        self._outcomes: Counter[tuple[int, int]] = Counter()  # how many questions have (right, graded) rollouts
-        self._majority = _Tally(MAJORITY) if rollouts > 1 else None
-        self._headline = _Tally(metrics[metrics.headline])
-        self._tallies = {name: _Tally(metrics[name]) for name in metrics.own}
-        if "score" in (metrics.default, metrics.headline, *metrics.own):
-            self._tallies = {"score": _Tally(SCORE)} | self._tallies
-        in_groups = metrics[metrics.in_groups]
-        self._groups: dict[str, dict[str, _GroupTally]] = defaultdict(
-            lambda: defaultdict(lambda: _GroupTally(in_groups))
-        )
+        self._all = _Tally(rollouts)
+        self._groups: dict[str, dict[str, _Tally]] = defaultdict(lambda: defaultdict(lambda: _Tally(rollouts)))
+        self._group_names = GroupNames()
+        self._has_votes = rollouts > 1
+        has_score = "score" in (metrics.default, metrics.headline, *metrics.own)
+        self._own = {name: metrics[name] for name in (["score", *metrics.own] if has_score else metrics.own)}
+        self._of_values: dict[str, Metric] = {}
+        self._headline, self._in_groups = metrics[metrics.headline], metrics[metrics.in_groups]
+        of_all = [self._headline, *self._own.values(), *([metrics[f"majority@{rollouts}"]] if rollouts > 1 else [])]
+        self._of_each_question = [metric for metric in dict.fromkeys(of_all) if not isinstance(metric, Passes)]
 
     def add(self, question: Question, grades: Grades) -> None:
         right = graded = 0
+        has_values = False
         for rollout, grade in enumerate(grades):
             if grade is None:
                 continue
@@ -89,69 +64,80 @@ class Scores:
                 right += 1
                 self.right[rollout] += 1
             if grade.vote is None:
-                self._majority = None
-            for name, value in grade.values.items() if grade.values else ():
-                if name not in self._tallies and isinstance(value, int | float):
-                    self._tallies[name] = _Tally(self._metrics.of_value(name))
-        if graded:
-            self._outcomes[right, graded] += 1
-        self._headline.add(question, grades)
-        if self._majority:
-            self._majority.add(question, grades)
-        for tally in (*self._tallies.values(), *self._clustered.values()):
-            tally.add(question, grades)
+                self._has_votes = False
+            if grade.values:
+                has_values = True
+        outcome = right, graded, question.cluster
+        self._all.outcomes[outcome] += 1
+        for metric in self._of_each_question:
+            self._all.add(metric, question, grades)
+        if has_values:
+            self._add_values(question, grades)
+        if question.groups:
+            self._add_to_groups(question, grades, outcome)
+
+    def _add_to_groups(self, question: Question, grades: Grades, outcome: Outcome) -> None:
         self._group_names.add(question)
         for column in question.groups or ():
             for key in group_keys(question, column):
                 group = self._groups[column][key]
-                group.outcomes[right, graded] += 1
-                group.headline.add(question, grades)
-                if self._clustered:
-                    group.clustered.add(question, grades)
+                group.outcomes[outcome] += 1
+                group.add(self._in_groups, question, grades)
+
+    def _add_values(self, question: Question, grades: Grades) -> None:
+        """Only those that this question has, since a rubric's tags can be thousands."""
+        values = (value for grade in grades if grade and grade.values for value in grade.values.items())
+        for name in dict.fromkeys(name for name, value in values if isinstance(value, int | float)):
+            if name in self._own:
+                continue
+            if name not in self._of_values:
+                self._of_values[name] = self._metrics.of_value(name)
+            self._all.add(self._of_values[name], question, grades)
 
     def per_rollout(self) -> list[float | None]:
         return [right / graded if graded else None for right, graded in zip(self.right, self._graded, strict=True)]
 
     def metrics(self) -> tuple[dict[str, float | None], dict[str, Interval | None]]:
         """The metrics, and the intervals of those that have one."""
-        n, outcomes = self._rollouts, self._outcomes
-        estimates = {"accuracy": scores.accuracy(outcomes, n)}
-        estimates |= {f"pass@{k}": scores.pass_at(k, outcomes, n) for k in self._ks}
-        estimates |= {f"pass^{k}": scores.pass_all(k, outcomes, n) for k in ks_of_pass_all(n)}
-        values = {name: estimate.value if estimate else None for name, estimate in estimates.items()}
-        intervals = {name: estimate.interval if estimate else None for name, estimate in estimates.items()}
-        intervals |= {name: tally.interval() for name, tally in self._clustered.items()}
-        if self._majority:
-            values[f"majority@{n}"], intervals[f"majority@{n}"] = self._majority.value(), self._majority.interval()
+        n, headline = self._rollouts, self._metrics.headline
+        values: dict[str, float | None] = {}
+        intervals: dict[str, Interval | None] = {}
+
+        def add(name: str, metric: Metric) -> None:
+            has_interval = metric.has_interval or name == headline
+            value, interval = self._all.estimate(metric, with_interval=has_interval)
+            values.setdefault(name, value)
+            if has_interval:
+                intervals[name] = interval
+
+        names = ["accuracy", *(f"pass@{k}" for k in range(1, n + 1) if k <= _EVERY_K_UP_TO or k in (*_ROUND_KS, n))]
+        names += [f"pass^{k}" for k in ks_of_pass_all(n)]
+        for name in [*names, f"majority@{n}"] if self._has_votes else names:
+            add(name, self._metrics[name])
         rounds = [score for score in self.per_rollout() if score is not None]
-        values["bootstrap_std"] = spread = scores.bootstrap_std(outcomes)
-        if spread and self._clustered:
-            values["bootstrap_std"] = spread * sqrt(self._clustered["accuracy"].design_effect())
+        values["bootstrap_std"] = bootstrap_std(with_value(self._all.measures(ACCURACY)))
         values["best_pass@1"] = max(rounds, default=None)
         values[f"avg_pass@{n}"] = sum(rounds) / n if len(rounds) == n else None
         intervals[f"avg_pass@{n}"] = intervals["accuracy"] if len(rounds) == n else None
-        for name, tally in self._tallies.items():
+        for name, metric in (*self._own.items(), *self._of_values.items()):
             if name not in values:
-                values[name] = tally.value()
-                if tally.metric.has_interval:
-                    intervals[name] = tally.interval()
-        name = self._metrics.headline
-        values.setdefault(name, self._headline.value())
-        if name not in intervals:
-            intervals[name] = self._headline.interval()
+                add(name, metric)
+        if headline not in intervals:
+            add(headline, self._headline)
         return values, intervals
 
     def headline(
         self, values: dict[str, float | None], intervals: dict[str, Interval | None], unanswered: int
     ) -> Headline:
-        name = self._metrics.headline
-        value = values[name]
-        if value is None or not 0 <= value <= 1:
-            return Headline(name, bounds=self._headline.bounds(unanswered) if value is None else (0.0, 1.0))
-        if self._headline.value() is None:  # a user's `run` returned it
-            is_complete = not unanswered and sum(self._graded) == self._rollouts * self._outcomes.total()
+        name, metric = self._metrics.headline, self._headline
+        value, measures = values[name], self._all.measures(metric)
+        if value is not None and not 0 <= value <= 1:
+            return Headline(name)
+        if value is not None and not with_value(measures):  # a user's `run` returned it
+            is_complete = not unanswered and sum(self._graded) == self._rollouts * sum(self._all.outcomes.values())
             return Headline(name, value, None, (value, value) if is_complete else (0.0, 1.0))
-        return Headline(name, value, intervals[name], self._headline.bounds(unanswered))
+        bounds = metric.widened(metric.bounds(measures), measures, unanswered, 0.0) if measures else (0.0, 1.0)
+        return Headline(name, value, None if value is None else intervals[name], bounds)
 
     def groups(self) -> dict[str, dict[str, Group]]:
         found = {}
@@ -160,8 +146,6 @@ class Scores:
             found[column] = {name: self._group(named[name]) for name in sorted(named, key=natural_key)}
         return found
 
-    def _group(self, tally: _GroupTally) -> Group:
-        graded = {outcome: count for outcome, count in tally.outcomes.items() if outcome[1]}
-        accuracy, interval = scores.accuracy(graded, self._rollouts) or (None, None)
-        headline = GroupHeadline(tally.headline.value(), tally.headline.interval())
-        return Group(tally.outcomes.total(), accuracy, tally.clustered.interval() or interval, headline)
+    def _group(self, tally: _Tally) -> Group:
+        headline = GroupHeadline(*tally.estimate(self._in_groups))
+        return Group(sum(tally.outcomes.values()), *tally.estimate(ACCURACY), headline)

@@ -4,14 +4,15 @@ import math
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from evalspec.core.records import NO_USAGE, OVERFLOW, Answer, Costs, Origin, ToolUse, Usage
+from evalspec.core.records import NO_TOOL_USE, NO_USAGE, OVERFLOW, Answer, Costs, Grade, Origin, ToolUse, Usage
 from evalspec.core.summary import CacheCounts, Counts, Role, RoleUsage, Status, Summary
-from evalspec.results.behavior import BehaviorTally
+from evalspec.results.behavior import BehaviorTally, behavior_of
 from evalspec.results.metrics import Metrics
 from evalspec.results.scores import Scores
-from evalspec.store.run import Result, StoredRun
+from evalspec.store.run import StoredRun
 from evalspec.support.errors import cause_of
 from evalspec.support.secrets import redact_urls
 
@@ -20,17 +21,23 @@ _MOST_CAUSES = 5
 
 def summarize(run: StoredRun) -> Summary:
     settings, saved = run.settings, run.saved
-    scores = Scores(Metrics.of(run), settings.rollouts, has_clusters=bool(settings.data.fields.cluster))
+    scores = Scores(Metrics.of(run), settings.rollouts)
     tally = _Tally(run)
     # A run starts with a summary of nothing, to which its questions add only the names of their groups.
     has_records = run.ledger.answers.index or run.ledger.turns.index
     is_blank = not (has_records or any(question.groups for question in run.questions))
     for question, results in () if is_blank else run.results():
-        for request, result in zip(question.requests, results, strict=True):
-            tally.add(request, result)
-        scores.add(question, [result.verdict for result in results])
+        verdicts = []
+        for rollout, (answer, grade) in enumerate(results):
+            if answer is None or answer.error is not None:
+                tally.add_unanswered(question.requests[rollout], answer)
+            else:
+                tally.add(answer, grade)
+            verdicts.append(None if grade is None or grade.correct is None else grade)
+        scores.add(question, verdicts)
 
     counts = tally.counts
+    counts.truncated, counts.refusals, counts.overflow = map(tally.ended_by, ("truncated", "refusal", OVERFLOW))
     counts.samples, counts.rollouts = len(run.questions), settings.rollouts
     counts.planned = counts.samples * counts.rollouts
     counts.pending = counts.planned - counts.graded - counts.errors - counts.ungraded
@@ -62,7 +69,7 @@ def summarize(run: StoredRun) -> Summary:
         bounds=(sum(scores.right) / counts.expected, (sum(scores.right) + missing) / counts.expected),
         per_rollout=scores.per_rollout(),
         groups=scores.groups(),
-        behavior=(tally.right + tally.others).with_correct(tally.right),
+        behavior=behavior_of(tally.right, tally.others),
         usage={"model": None, "judge": None} | {name: tally.usage(name, role) for name, role in roles.items()},
         cache=tally.cache if settings.agent and settings.agent.cache else None,
         causes={cause[:600]: count for cause, count in tally.causes.most_common(_MOST_CAUSES)},
@@ -70,6 +77,11 @@ def summarize(run: StoredRun) -> Summary:
         against=saved.against,
         provenance=provenance,
     )
+
+
+class _Spent(Struct):
+    usage: Usage = NO_USAGE
+    times: int = 0
 
 
 class _Tally:
@@ -82,43 +94,42 @@ class _Tally:
         self.causes: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self.right, self.others = BehaviorTally(), BehaviorTally()
-        self._usage: dict[str, Usage] = defaultdict(lambda: NO_USAGE)
-        self._billed: dict[str, Usage] = defaultdict(lambda: NO_USAGE)  # for which the server gave the cost
-        self._origins: dict[str, Counter[Origin | None]] = defaultdict(Counter)
+        # By the role, who replied, and whether the server gave the cost.
+        self._spent: dict[tuple[str, Origin | None, bool], _Spent] = defaultdict(_Spent)
         self._oldest, self._newest = math.inf, 0.0
 
-    def add(self, request: str, result: Result) -> None:
-        answer, grade = result
-        counts = self.counts
-        if answer is None or answer.error is not None:
-            self._add_unanswered(request, answer)
-            return
-        self._spent("model", answer.usage, answer.origin, answer.others)
-        self._count_cache(answer.tool_use)
-        self._oldest, self._newest = min(self._oldest, answer.at), max(self._newest, answer.at)
-        counts.truncated += answer.termination == "truncated"
-        counts.refusals += answer.termination == "refusal"
-        counts.overflow += answer.termination == OVERFLOW
-        (self.right if result.correct else self.others).add(answer)
+    def add(self, answer: Answer, grade: Grade | None) -> None:
+        self._add_cost("model", answer.usage, answer.origin, answer.others)
+        if answer.tool_use is not NO_TOOL_USE:
+            self._count_cache(answer.tool_use)
+        if answer.at < self._oldest:
+            self._oldest = answer.at
+        if answer.at > self._newest:
+            self._newest = answer.at
+        (self.right if grade and grade.correct else self.others).add(answer)
         if grade is None:
             return
-        for role, cost in grade.costs.items() if grade.costs else ():
-            self._spent(role, cost.usage, cost.origin, None)
+        if grade.costs:
+            self._add_costs(grade.costs)
         if grade.correct is not None:
-            counts.graded += 1
-            has_text = answer.reply if grade.extracted is None else grade.extracted
-            passed_by_calls = grade.correct and grade.parts  # checks can read a reply's calls alone
-            counts.no_answer += not (
-                has_text or passed_by_calls or answer.is_episode or answer.termination in ("malformed_call", OVERFLOW)
-            )
+            self.counts.graded += 1
+            if not (answer.reply if grade.extracted is None else grade.extracted):
+                passed_by_calls = grade.correct and grade.parts  # checks can read a reply's calls alone
+                is_explained = answer.is_episode or answer.termination in ("malformed_call", OVERFLOW)
+                self.counts.no_answer += not (passed_by_calls or is_explained)
         elif not grade.pending:
-            counts.ungraded += 1
+            self.counts.ungraded += 1
             # Each reply without a verdict is different, but they are one cause.
             is_judged = any(role != "model" for role in grade.costs or ())
             self._add_cause(grade.reason, hidden=self._run.private or is_judged)
 
+    def ended_by(self, termination: str) -> int:
+        return sum(tally.terminations.get(termination, 0) for tally in (self.right, self.others))
+
     def usage(self, name: str, role: Role) -> RoleUsage:
-        unbilled, billed = self._usage[name], self._billed[name]
+        each = [spent.usage for (own, _, _), spent in self._spent.items() if own == name]
+        billed = sum((usage for usage in each if usage.billed), NO_USAGE)
+        unbilled = sum((usage for usage in each if not usage.billed), NO_USAGE)
         usage = unbilled + billed
         known = usage.unmetered == 0 or usage.unmetered < usage.requests  # tokens that nobody counted are not 0
         usd = billed.billed + unbilled.usd(role.price) if known and role.price else None
@@ -135,11 +146,12 @@ class _Tally:
         )
 
     def who_replied(self, name: str, role: Role) -> Role:
-        origins = {origin: count for origin, count in self._origins[name].items() if origin}
+        replies = [(origin, spent.times) for (own, origin, _), spent in self._spent.items() if own == name and origin]
+        origins = [origin for origin, _ in replies]
         unknown: Counter[str] = Counter()
-        for origin, count in origins.items():
+        for origin, times in replies:
             if origin.unknown_finish:
-                unknown[origin.unknown_finish] += count
+                unknown[origin.unknown_finish] += times
         return replace(
             role,
             reported=sorted({origin.model for origin in origins if origin.model}),
@@ -157,20 +169,25 @@ class _Tally:
 
         return (written(self._oldest), written(self._newest)) if self._newest else None
 
-    def _add_unanswered(self, request: str, error: Answer | None) -> None:
+    def add_unanswered(self, request: str, error: Answer | None) -> None:
         for turn in self._run.ledger.turns_of(request):
-            self._spent("model", turn.usage, None, turn.others)
+            self._add_cost("model", turn.usage, None, turn.others)
             self._count_cache(turn.tool_use)
         if error:
             self.counts.errors += 1
             self._add_cause(str(error.error), hidden=self._run.private)
-            self._spent("model", error.usage, None, error.others)
+            self._add_cost("model", error.usage, None, error.others)
 
-    def _spent(self, role: str, usage: Usage, origin: Origin | None, others: Costs | None) -> None:
-        (self._billed if usage.billed else self._usage)[role] += usage
-        self._origins[role][origin] += 1
-        for name, cost in others.items() if others else ():
-            self._spent(name, cost.usage, cost.origin, None)
+    def _add_cost(self, role: str, usage: Usage, origin: Origin | None, others: Costs | None) -> None:
+        spent = self._spent[role, origin, usage.billed != 0]
+        spent.usage += usage
+        spent.times += 1
+        if others:
+            self._add_costs(others)
+
+    def _add_costs(self, costs: Costs) -> None:
+        for role, cost in costs.items():
+            self._add_cost(role, cost.usage, cost.origin, None)
 
     def _count_cache(self, use: ToolUse) -> None:
         self.cache.hits += use.hits

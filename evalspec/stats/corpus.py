@@ -7,8 +7,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from evalspec.stats.metrics import BOOTSTRAP_DRAWS, Measure, Pooled, counted
+from evalspec.stats.metrics import BOOTSTRAP_DRAWS, Measure, Pooled, counted, sums_by_cluster
 from evalspec.support.errors import require
+
+# To call numpy for each draw would take longer than to draw a small group.
+_DRAWS_AT_ONCE = 50
 
 
 class CorpusScore(Pooled):
@@ -18,10 +21,13 @@ class CorpusScore(Pooled):
     def resampled(self, measures: Sequence[Measure]) -> list[float | None]:
         """With numpy, which sacrebleu brings, since chrF has 18 sums for each draw."""
         numpy = require("numpy", "translation")
-        counts, size = numpy.array([measure.value for measure in measures], dtype=float), len(measures)
+        counts = numpy.array(sums_by_cluster(measures), dtype=float)
         rng = numpy.random.RandomState(0)  # unlike numpy's newer generators, it draws alike in every version
-        times = (numpy.bincount(rng.randint(size, size=size), minlength=size) for _ in range(BOOTSTRAP_DRAWS))
-        return [self._combine((drawn @ counts).tolist()) for drawn in times]
+        size, sums = len(counts), []
+        for _ in range(BOOTSTRAP_DRAWS // _DRAWS_AT_ONCE):
+            times = [numpy.bincount(drawn, minlength=size) for drawn in rng.randint(size, size=(_DRAWS_AT_ONCE, size))]
+            sums += (numpy.array(times) @ counts).tolist()
+        return list(map(self._combine, sums))
 
 
 def score_of_counts(name: str, counts: list[float]) -> float:

@@ -5,6 +5,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from math import fsum
+from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -124,11 +125,11 @@ class Pooled(Metric):
     def value(self, measures: Sequence[Measure]) -> float | None:
         return self._combine(_sums([measure.value for measure in measures]))
 
-    def interval(self, measures: Sequence[Measure]) -> Interval | None:
-        return super().interval(_summed_by_cluster(measures))
-
-    def difference(self, a: Sequence[Measure], b: Sequence[Measure]) -> Paired:
-        return super().difference(_summed_by_cluster(a), _summed_by_cluster(b))
+    def resampled(self, measures: Sequence[Measure]) -> list[float | None]:
+        clusters = sums_by_cluster(measures)
+        columns = list(zip(*clusters, strict=True))
+        picks = (itemgetter(*drawn) for drawn in _resamples(len(clusters)))
+        return [self._combine([sum(pick(column)) for column in columns]) for pick in picks]
 
 
 class Mean(Metric):
@@ -294,9 +295,9 @@ def _by_cluster(measures: Sequence[Measure]) -> list[list[Measure]]:
     return [[measures[position] for position in own] for own in members(clusters_of(measures))]
 
 
-def _summed_by_cluster(measures: Sequence[Measure]) -> list[Measure]:
+def sums_by_cluster(measures: Sequence[Measure]) -> list[list[float]]:
     """For a pooled metric, a cluster is like one long question."""
-    return [own[0]._replace(value=_sums([measure.value for measure in own])) for own in _by_cluster(measures)]
+    return [_sums([measure.value for measure in own]) for own in _by_cluster(measures)]
 
 
 def _missing_share(measures: Sequence[Measure]) -> float:

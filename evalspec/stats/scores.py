@@ -1,44 +1,87 @@
-"""A run's scores, from how many of each question's graded rollouts are right."""
+"""The metrics that count a question's right rollouts."""
 
+import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from math import sqrt
-from operator import truediv
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import comb, sqrt
 
-from evalspec.stats.intervals import Estimate, mean_estimate, moments
+from evalspec.core.records import Question
+from evalspec.stats.clusters import design_effect
+from evalspec.stats.intervals import moments
+from evalspec.stats.metrics import Grades, Mean, Measure, Metric, clusters_of
 from evalspec.support.containers import grouped
 
-# (right, graded) -> the number of questions with that outcome. graded is at least 1.
-Outcomes = Mapping[tuple[int, int], int]
+# A question's right and graded rollouts, and its cluster.
+Outcome = tuple[int, int, str | None]
 
 
-def accuracy(outcomes: Outcomes, rollouts: int) -> Estimate | None:
-    """The mean over questions of the share of graded rollouts that are right."""
-    return _estimate(_scores(outcomes, truediv), rollouts)
+def pass_at(k: int, right: int, graded: int) -> float:
+    """The chance that any of k of the graded rollouts is right."""
+    choices = comb(graded, k)
+    return (choices - comb(graded - right, k)) / choices
 
 
-def pass_at(k: int, outcomes: Outcomes, rollouts: int) -> Estimate | None:
-    """pass@k: the chance that any of k rollouts is right, over questions with at least k grades."""
-    ways = _ways_to_choose(k, outcomes)
-    scores = _scores(outcomes, lambda right, graded: (ways[graded] - ways[graded - right]) / ways[graded], k)
-    return _estimate(scores, rollouts)
+def pass_all(k: int, right: int, graded: int) -> float:
+    """The chance that all of k of the graded rollouts are right."""
+    return comb(right, k) / comb(graded, k)
 
 
-def pass_all(k: int, outcomes: Outcomes, rollouts: int) -> Estimate | None:
-    """pass^k: the chance that all of k rollouts are right, over questions with at least k grades."""
-    ways = _ways_to_choose(k, outcomes)
-    scores = _scores(outcomes, lambda right, graded: ways[right] / ways[graded], k)
-    return _estimate(scores, rollouts)
+class Passes(Mean):
+    """pass@k or pass^k, over the questions with at least k grades."""
+
+    def __init__(self, chance: Callable[[int, int, int], float], k: int) -> None:
+        super().__init__(lambda grade: grade.correct, is_share=True)
+        self._k, self._chance = k, functools.cache(functools.partial(chance, k))
+
+    def measure(self, question: Question, grades: Grades) -> Measure:
+        verdicts = [grade.correct for grade in grades if grade]
+        return self._of_outcome(verdicts.count(True), len(verdicts), None, len(grades))
+
+    def measures(self, outcomes: Mapping[Outcome, int], rollouts: int) -> Counter[Measure]:
+        """From how many questions have each outcome, which is quicker than measuring them one by one."""
+        found: Counter[Measure] = Counter()
+        for outcome, questions in outcomes.items():
+            found[self._of_outcome(*outcome, rollouts)] += questions
+        return found
+
+    def _of_outcome(self, right: int, graded: int, cluster: str | None, rollouts: int) -> Measure:
+        value, missing = self._chance(right, graded) if graded >= self._k else None, rollouts - graded
+        low, high = self._chance(right, rollouts), self._chance(right + missing, rollouts)
+        return Measure(value, graded, missing, low, high, cluster=cluster)
 
 
-def bootstrap_std(outcomes: Outcomes) -> float | None:
-    """The standard deviation of accuracy over all halves of the questions. None for fewer than two."""
-    n = sum(outcomes.values())
+class Majority(Mean):
+    def __init__(self) -> None:
+        super().__init__(lambda grade: grade.correct, is_share=True)
+
+    def measure(self, question: Question, grades: Grades) -> Measure | None:
+        graded = [grade for grade in grades if grade]
+        if any(grade.vote is None for grade in graded):
+            return None
+        if len(graded) < len(grades):
+            return Measure(None, 0, 1)
+        value = majority((grade.vote, bool(grade.correct)) for grade in graded if grade.vote)
+        return Measure(value, 1, 0, value, value)  # one trial, however many rollouts voted
+
+
+class BestRollout(Metric):
+    def measure(self, question: Question, grades: Grades) -> Measure:
+        verdicts, missing = tuple(grade and grade.correct for grade in grades), grades.count(None)
+        return Measure(verdicts if missing < len(grades) else None, len(grades) - missing, missing)
+
+    def value(self, measures: Sequence[Measure]) -> float:
+        rounds = zip(*(measure.value for measure in measures), strict=True)
+        return max(own.count(True) / (len(own) - own.count(None)) for own in rounds if own.count(None) < len(own))
+
+
+def bootstrap_std(measures: Sequence[Measure]) -> float | None:
+    """The standard deviation of their mean over all halves of the questions. None for fewer than two."""
+    values = [measure.value for measure in measures]
+    n, half = len(values), len(values) // 2
     if n < 2:
         return None
-    half = n // 2
-    _, variance = moments(_scores(outcomes, truediv))
-    return sqrt(variance / half * (n - half) / (n - 1))
+    _, variance = moments(Counter(values))
+    return sqrt(variance / half * (n - half) / (n - 1)) * sqrt(design_effect(values, clusters_of(measures)))
 
 
 def majority(votes: Iterable[tuple[str, bool]]) -> float:
@@ -47,24 +90,3 @@ def majority(votes: Iterable[tuple[str, bool]]) -> float:
     most = max(map(len, groups), default=0)
     winning = [right for group in groups if len(group) == most for _, right in group]
     return sum(winning) / len(winning) if winning else 0.0
-
-
-def _scores(outcomes: Outcomes, score: Callable[[int, int], float], fewest_grades: int = 1) -> Counter[float]:
-    """How many questions have each value of `score(right, graded)`."""
-    scores: Counter[float] = Counter()
-    for (right, graded), questions in outcomes.items():
-        if graded >= fewest_grades:
-            scores[score(right, graded)] += questions
-    return scores
-
-
-def _estimate(scores: Counter[float], rollouts: int) -> Estimate | None:
-    return mean_estimate(scores, rollouts) if scores.total() else None
-
-
-def _ways_to_choose(k: int, outcomes: Outcomes) -> list[int]:
-    """comb(n, k) for each n up to the most grades. Each comes from the last, as math.comb is slow at this size."""
-    ways = [0] * k + [1]
-    for n in range(k + 1, max((graded for _, graded in outcomes), default=0) + 1):
-        ways.append(ways[-1] * n // (n - k))
-    return ways

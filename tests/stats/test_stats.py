@@ -7,13 +7,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from estimates import accuracy, graded_measures, pass_all, pass_at
 from scipy import stats
 
+from evalspec.results.metrics import ACCURACY
 from evalspec.stats.confidence import calibration_error
 from evalspec.stats.intervals import mean_estimate, wilson
 from evalspec.stats.paired import holm, paired, questions_to_settle
 from evalspec.stats.ppi import corrected_mean
-from evalspec.stats.scores import accuracy, bootstrap_std, majority, pass_all, pass_at
+from evalspec.stats.scores import bootstrap_std, majority
 
 
 def two_runs(only_a, only_b, ties):
@@ -63,14 +65,15 @@ def test_a_score_that_no_question_qualifies_for_is_none():
     assert pass_at(1, {}, 1) is None
     assert pass_at(3, {(1, 2): 5}, 3) is None
     assert pass_all(3, {(2, 2): 5}, 3) is None
-    assert bootstrap_std({(1, 1): 1}) is None
+    assert bootstrap_std(graded_measures(ACCURACY, {(1, 1): 1}, 1)) is None
     assert calibration_error([], "rms") is None
 
 
 @pytest.mark.parametrize("rights", [[0, 3], [0, 1, 3, 3, 2], [0, 0, 1, 2, 3, 3, 3, 1], [2, 2, 2]])
 def test_bootstrap_std_is_the_spread_over_all_halves(rights):
     halves = [np.mean(half) / 3 for half in itertools.combinations(rights, len(rights) // 2)]
-    assert bootstrap_std(Counter((right, 3) for right in rights)) == pytest.approx(np.std(halves))
+    measures = graded_measures(ACCURACY, Counter((right, 3) for right in rights), 3)
+    assert bootstrap_std(measures) == pytest.approx(np.std(halves))
 
 
 @pytest.mark.parametrize(("answers", "score"), [("", 0), ("RRx", 1), ("Rxx", 0), ("RRxxy", 0.5), ("Rxy", 1 / 3)])

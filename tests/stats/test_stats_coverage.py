@@ -5,12 +5,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from estimates import accuracy, pass_all, pass_at
 from scipy import optimize, special, stats
 
 from evalspec.stats.intervals import mean_estimate
 from evalspec.stats.paired import paired
 from evalspec.stats.ppi import corrected_mean
-from evalspec.stats.scores import accuracy, majority, pass_all, pass_at
+from evalspec.stats.scores import majority
 
 TRUTHS = (0.1, 0.3, 0.5, 0.7, 0.9)
 # Questions' chances of a right answer follow a beta distribution with this concentration.

@@ -6,12 +6,12 @@ from collections import Counter
 from statistics import mean, median
 
 import pytest
+from estimates import accuracy
 from project import SHARED
 
 from evalspec.stats.intervals import wilson
 from evalspec.stats.paired import paired
 from evalspec.stats.ppi import corrected_mean
-from evalspec.stats.scores import accuracy
 from evalspec.stats.sequence import ConfidenceSequence
 
 DATA = SHARED
