@@ -139,3 +139,20 @@ def test_two_labels_of_one_name_at_one_step_keep_a_curve_each():
     owners = Owners()
     first, second, *again = (owners.claim("checkpoints", 1, "policy", label) for label in "abab")
     assert first == "checkpoints" != second and again == [first, second]
+
+
+@pytest.mark.parametrize(
+    ("names", "steps", "curves"),
+    [
+        ("/out/a/checkpoint-1 /out/b/checkpoint-2 /out/a/checkpoint-3 /out/b/checkpoint-4", "1234", "ABAB"),
+        ("alpha alpha beta beta", "1234", "AABB"),
+        ("step-1 middle step-3 final", "1234", "AAAA"),
+        ("llama-3 llama-3 llama-3 llama-3", "1234", "AAAA"),
+    ],
+    ids=["folders", "lasting-names", "named-checkpoints", "a-number-that-is-no-step"],
+)
+def test_training_runs_that_share_no_step_do_not_mix(names, steps, curves):
+    owners, points = Owners(), list(zip(names.split(), map(int, steps), strict=True))
+    for _ in range(2):
+        claimed = [owners.claim("checkpoints", step, name, f"step-{step}") for name, step in points]
+        assert "".join("AB"[list(dict.fromkeys(claimed)).index(curve)] for curve in claimed) == curves

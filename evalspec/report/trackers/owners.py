@@ -1,4 +1,4 @@
-"""Whose each step of a curve is, so that one training run's points never replace another's."""
+"""Whose each step of a curve is, so that one training run's points neither replace another's nor mix with them."""
 
 import contextlib
 import re
@@ -9,17 +9,23 @@ import msgspec
 from filelock import FileLock
 
 from evalspec.report.names import with_detail
-from evalspec.report.steps import UNNAMED, checkpoints
+from evalspec.report.steps import checkpoints
 from evalspec.support.disk import replace_file
 from evalspec.support.jsonio import digest
+from evalspec.support.ordering import split_numbers
 from evalspec.support.secrets import redact
 
 
 class _Owner(msgspec.Struct, frozen=True):
-    """Digests of a model's name without its step, and of its whole name and label."""
+    """Digests of a model's name, of its label, and of its name without the step, if the name has one."""
 
-    training: str
-    model: str
+    name: str
+    label: str
+    training: str | None
+
+    def is_with(self, other: "_Owner") -> bool:
+        """Whether both are known to be of one training run."""
+        return self.name == other.name or (self.training is not None and self.training == other.training)
 
 
 class Owners(msgspec.Struct):
@@ -30,21 +36,32 @@ class Owners(msgspec.Struct):
 
     def claim(self, series: str, step: int, name: str, label: str) -> str:
         """The curve for this model's point: `series`, unless that is known to be another's."""
-        training = checkpoints({name: step})[name].series
-        training = name if training == UNNAMED else training
-        own, key = _Owner(digest(training), digest(name, label)), digest(series, training)
-        curve = self.moved.get(key, series)
-        holder = self.steps.get(curve, {}).get(step, own)
-        if holder.training != own.training:
-            curve = self.moved[key] = self._unused(series, training, own.training)
-        elif holder != own:
-            curve = with_detail(series, f"{_last_part(label)} {own.model[:6]}")
+        is_numbered = step in split_numbers(name)[1] or name in checkpoints({name: None})
+        training = checkpoints({name: step})[name].series if is_numbered else name
+        own = _Owner(digest(name), digest(label), digest(training) if is_numbered else None)
+        curve = self.moved.get(key := digest(series, training), series)
+        holders = self.steps.get(curve, {})
+        if _is_anothers(holders, step, own):
+            curve = self.moved[key] = self._unused(series, training)
+        elif holders.get(step, own) != own:
+            curve = with_detail(series, f"{_last_part(label)} {digest(name, label)[:6]}")
         self.steps.setdefault(curve, {})[step] = own
         return curve
 
-    def _unused(self, series: str, training: str, mark: str) -> str:
+    def _unused(self, series: str, training: str) -> str:
         curve = with_detail(series, _last_part(training))
-        return with_detail(series, f"{_last_part(training)} {mark[:6]}") if curve in self.steps else curve
+        return with_detail(series, f"{_last_part(training)} {digest(training)[:6]}") if curve in self.steps else curve
+
+
+def _is_anothers(holders: dict[int, _Owner], step: int, own: _Owner) -> bool:
+    """A name without a step, such as "final", can be any training run's, unless it is there at several steps."""
+    if step in holders:
+        return not own.is_with(holders[step])
+    others = [holder for holder in holders.values() if not own.is_with(holder)]
+    if own.training and any(other.training for other in others):
+        return True
+    names = [owner.name for owner in (*holders.values(), own) if not owner.training]
+    return bool(others) and len(set(names)) < len(names)
 
 
 @contextlib.contextmanager
