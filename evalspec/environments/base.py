@@ -1,12 +1,21 @@
 """An environment is state that an agent changes. Each rollout opens its own, solves, verifies and closes it."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
+from weakref import WeakValueDictionary
 
 from evalspec.core.halt import Halt
 from evalspec.core.records import Answer, Message, Sample, Verification
 from evalspec.spec.load import Spec
 from evalspec.tools.base import Function
+
+_rooms: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
+
+
+def room_at(place: object, limit: int) -> asyncio.Semaphore:
+    """For so many instances at once. The jobs of one command share it, if they name the same place."""
+    return _rooms.setdefault((asyncio.get_running_loop(), place, limit), asyncio.Semaphore(limit))
 
 
 class Instance:
@@ -25,7 +34,6 @@ class Instance:
 class Environment:
     """A kind of environment. `__init__` raises EvalspecError for bad settings, and starts nothing."""
 
-    concurrency: int | None = None  # the most instances at once, which the loop minds
     verifies = True  # False if its verifications will have no reward
     address: str | None = None  # of its server. Answers that rest on another are not reused unasked
 

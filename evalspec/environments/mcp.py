@@ -14,7 +14,7 @@ import msgspec
 from evalspec.core.halt import Halt
 from evalspec.core.records import Message, Sample, Verification
 from evalspec.data.attachments import fingerprint
-from evalspec.environments.base import Environment, Instance
+from evalspec.environments.base import Environment, Instance, room_at
 from evalspec.rules.rewards import read_reward
 from evalspec.spec.load import Spec
 from evalspec.support import jsonio
@@ -22,8 +22,8 @@ from evalspec.support.errors import EvalspecError, RolloutError, did_you_mean
 from evalspec.support.secrets import SECRET_NAME
 from evalspec.support.shipped import CONF
 from evalspec.tools.base import Context
-from evalspec.tools.calls import CallError
-from evalspec.tools.mcp import McpClient, shortened
+from evalspec.tools.calls import CallError, shortened
+from evalspec.tools.mcp import disclosure, server_of
 
 if TYPE_CHECKING:
     from evalspec.tools.mcp_connection import Connection
@@ -49,9 +49,9 @@ class McpEnvironment(Environment):
                 spec.unused(f"environment.{name}", "it is for a container", by=("environment.mcp",))
         command = mcp.command and _located(mcp.command, spec.place("environment.mcp.command").folder)
         self._scripts = [fingerprint(word) for word in command or () if _is_script(Path(word))]
-        self._client = McpClient(msgspec.structs.replace(mcp, command=command), "environment")
+        self._located = msgspec.structs.replace(mcp, command=command)
         self.address = mcp.url
-        self.concurrency = self.settings.concurrency or spec.settings.concurrency
+        self._limit = self.settings.concurrency or spec.settings.concurrency
 
     def identity(self) -> object:
         variables = {name: value for name, value in self._mcp.env.items() if not SECRET_NAME.search(name)}
@@ -65,17 +65,18 @@ class McpEnvironment(Environment):
         return iter(())
 
     def disclosures(self, samples: Sequence[Sample]) -> Iterator[str]:
-        yield self._client.disclosure()
+        yield disclosure(self._located)
 
     async def open(self, resources: AsyncExitStack) -> None:
+        self._server = server_of(self._located, "environment")
         async with AsyncExitStack() as session:
-            connection = await self._client.first_connection(session)
-            if not connection.is_session and self.concurrency != 1:
+            connection = await self._server.first_connection(session)
+            if not connection.is_session and self._limit != 1:
                 raise EvalspecError(
-                    f"{self.spec.where('environment.mcp')}: {self._client.label} keeps no sessions, so rollouts would "
+                    f"{self.spec.where('environment.mcp')}: {self._server.label} keeps no sessions, so rollouts would "
                     "change each other's state. If its reset starts afresh, set environment.concurrency=1."
                 )
-            names = await self._tool_names(connection)
+            names = await self._tool_names(_Session(connection))
         self.verifies = "verify" in names
         offered = sorted(names.difference(_OURS))
         problems = [
@@ -85,9 +86,8 @@ class McpEnvironment(Environment):
         if problems:
             raise EvalspecError(*problems)
 
-    async def _tool_names(self, connection: "Connection") -> set[str]:
+    async def _tool_names(self, session: "_Session") -> set[str]:
         """A server may list some tools only after a reset, so rows are tried until those that the spec names show."""
-        session = _Session(self._client, connection)
         names = session.names
         for sample in self._samples[:_ROWS_TO_SEARCH] if "reset" in names else ():
             if "verify" in names and not self._unknown(names):
@@ -107,8 +107,10 @@ class McpEnvironment(Environment):
         return unknown + [("user.tools", own) for own in patterns if not any(fnmatchcase(n, own) for n in offered)]
 
     async def start(self, sample: Sample, resources: AsyncExitStack) -> Instance:
+        is_shared = self.address and self._limit == 1  # then the server may have one state for all
+        await resources.enter_async_context(room_at(self.address if is_shared else self, self._limit))
         fix = "If it cannot have several sessions at once, set environment.concurrency=1."
-        session = _Session(self._client, await self._client.connect(resources, fix))
+        session = _Session(await self._server.connect(resources, fix))
         await session.reset(sample)
         return session
 
@@ -128,20 +130,18 @@ class McpEnvironment(Environment):
 
 
 class _Session(Instance):
-    def __init__(self, client: McpClient, connection: "Connection") -> None:
-        self._client = client
-        self._take(connection)
-
-    def _take(self, connection: "Connection") -> None:
+    def __init__(self, connection: "Connection") -> None:
         self._connection = connection
-        functions = self._client.functions(connection, self._call)
-        self.names = {function.name for function in functions}
-        self.functions = [function for function in functions if function.name not in _OURS]
+
+    @property
+    def names(self) -> set[str]:
+        return {function.name for function in self._connection.functions(self._call)}
 
     async def reset(self, sample: Sample) -> None:
         if "reset" in self.names:
             self.system = await self._call_ours("reset", row=sample.row)
-            self._take(await self._connection.listed_again(self._client.settings.timeout, self._client.label))
+            await self._connection.list_again()
+        self.functions = [each for each in self._connection.functions(self._call) if each.name not in _OURS]
 
     async def verify(self, messages: list[Message], termination: str) -> Verification:
         if "verify" not in self.names:
@@ -156,7 +156,7 @@ class _Session(Instance):
     async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> str:
         """A benchmark's results reach the model as they are, even empty ones."""
         try:
-            return shortened(await self._client.call(self._connection, name, arguments))
+            return shortened(await self._connection.call(name, arguments))
         except CallError as error:
             raise CallError(str(error).removeprefix("Error: ")) from None
 
@@ -166,11 +166,11 @@ class _Session(Instance):
             arguments = {key: value for key, value in arguments.items() if key in schema.get("properties", ())}
         plain = jsonio.loads(msgspec.json.encode(arguments, enc_hook=str))
         try:
-            return await self._client.call(self._connection, name, plain)
+            return await self._connection.call(name, plain)
         except CallError as error:
-            raise RolloutError(self._client.masked(f"the environment's {name} failed: {error}")) from None
+            raise RolloutError(self._connection.server.masked(f"the environment's {name} failed: {error}")) from None
         except RolloutError as error:
-            raise type(error)(self._client.masked(str(error))) from None
+            raise type(error)(self._connection.server.masked(str(error))) from None
 
 
 def _located(command: list[str], folder: Path) -> list[str]:

@@ -9,6 +9,7 @@ from evalspec.support import jsonio, secrets
 from evalspec.support.errors import RolloutError
 
 LONGEST_BATCH = 10
+LONGEST_RESULT = 100_000
 _LONGEST_QUOTED_LIST = 20_000  # the JSON5 parser is slow
 OFFSET = {"type": "integer", "description": "The character to start at, to read on after text was cut. Default 0."}
 
@@ -31,6 +32,12 @@ class SessionExpired(RolloutError):
 
 def masked(text: str, keys: Iterable[str]) -> str:
     return jsonio.well_formed(secrets.mask(text, keys))
+
+
+def shortened(text: str) -> str:
+    if len(text) <= LONGEST_RESULT:
+        return text
+    return f"{text[:LONGEST_RESULT]}\n\n[Cut here, after {LONGEST_RESULT} of {len(text)} characters.]"
 
 
 def batch_schema(name: str, description: str, **optional: dict[str, str]) -> dict[str, Any]:

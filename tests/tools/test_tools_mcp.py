@@ -96,7 +96,7 @@ def test_a_refused_key_is_reported_on_opening(http, monkeypatch):
     ids=["missing", "crashes", "silent"],
 )
 def test_a_command_that_does_not_start_is_reported_on_opening(command, message, monkeypatch):
-    monkeypatch.setattr("evalspec.tools.mcp.SECONDS_TO_START", 0)
+    monkeypatch.setattr("evalspec.tools.mcp_connection.SECONDS_TO_START", 0)
     with pytest.raises(EvalspecError, match=message):
         open_and_close({"mcp": {"command": command, "timeout": 2 if "hello" in command[-1] else 60}})
 
