@@ -14,7 +14,9 @@ def asked(endpoint):
 
 def test_a_folder_of_tasks_is_scored_and_no_broken_one_is_paid_for(project, podman, serve):
     write_task(project, "solved")
-    write_task(project, "planted")
+    write_task(project, "planted", solution=None)
+    write_task(project, "lurking", check="sleep 0.2; [ -f done ]")
+    write_task(project, "served", check="pidof sleep", solution="sleep 1000 &")
     write_task(project, "unsolvable", files={"tests/test.sh": "installer; " + WRITES_REWARD.format(check="[ $? = 0 ]")})
     write_task(project, "unbuilt", docker="RUN echo no such package; false")
     looks = "ls /tests /solution; ls /sys/class/net; env"
@@ -22,18 +24,20 @@ def test_a_folder_of_tasks_is_scored_and_no_broken_one_is_paid_for(project, podm
         "mkdir -p /logs/verifier; while :; do echo '{\"reward\": 1}' >/logs/verifier/reward.json; sleep 0.01; done &"
     )
     waits = "until [ -f /logs/verifier/reward.json ]; do sleep 0.01; done"
-    endpoint = serve(typing({"solved": [looks, "touch done"], "planted": [plants, waits]}))
+    lurks = f"{{ until [ -d /logs/verifier ]; do sleep 0.01; done; {plants} }} &"
+    commands = {"solved": [looks, "touch done"], "planted": [plants, waits], "lurking": [lurks]}
+    endpoint = serve(typing(commands | {"served": ["sleep 1000 &"]}))
     project.env |= {"HOSTS_OWN": "kept out", "ftp_proxy": "kept out"}
     summary = project.json("run", "harbor", TASKS, *model(endpoint), podman.option, code=3)
     rows = by_id(project, summary)
-    assert (rows["solved"]["correct"], rows["planted"]["correct"]) == (True, False)
+    assert [rows[name]["correct"] for name in ("solved", "served", "planted", "lurking")] == [True, True, False, False]
     assert "installer: command not found" in rows["unsolvable"]["error"]
     assert "no such package" in rows["unbuilt"]["error"]
-    assert asked(endpoint) == {"solved", "planted"}
+    assert asked(endpoint) == {"solved", "served", "planted", "lurking"}
     seen = results(endpoint, "solved")[0]
     assert seen.count("No such file") == 2 and "\nlo\n" in seen and "kept out" not in seen
     calls = podman.take_calls("build", "run")
-    assert sum(call.startswith("build") for call in calls) == 2  # three tasks have the same Dockerfile
+    assert sum(call.startswith("build") for call in calls) == 2  # five tasks have the same Dockerfile
     assert all("--network=none" in call for call in calls)
     assert podman.containers() == []
 
@@ -176,6 +180,19 @@ def test_answers_are_not_reused_unasked_once_their_images_name_has_other_content
         assert project.json(*arguments, *unchecked)["counts"]["reused"] == 1
     assert len(endpoint.requests) == 1
     assert project.json(*arguments, podman.option, "--fresh")["headline"]["value"] == 1
+
+
+@pytest.mark.slow
+def test_an_image_is_built_and_proven_again_once_its_base_has_changed(project, podman, serve):
+    base, endpoint = "localhost/base:1", serve(typing({"a": ["touch done"]}))
+    podman("tag", IMAGE, base)
+    dockerfile = f"ARG BASE={base}\nFROM ${{BASE}} AS first\nFROM first\n"
+    write_task(project, "a", check="[ -f done -a ! -f /broken ]", files={"environment/Dockerfile": dockerfile})
+    arguments = ("run", "harbor", TASKS, *model(endpoint), podman.option)
+    assert project.json(*arguments)["headline"]["value"] == 1
+    podman("build", f"--tag={base}", project.write("new/Dockerfile", f"FROM {IMAGE}\nRUN touch /broken\n").parent)
+    assert f"the image {base} has changed" in project(*arguments, code=2).stderr
+    assert "own solution does not pass" in project(*arguments, "--fresh", code=3).stderr
 
 
 def test_validate_lists_what_would_run_and_needs_no_engine(project):

@@ -1,19 +1,17 @@
 """A container for each rollout, through the docker or podman command."""
 
-import asyncio
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing
-from weakref import WeakValueDictionary
 
 from evalspec.core.halt import Halt, together
 from evalspec.core.records import Answer, Message, Sample, Verification
-from evalspec.environments.base import Environment, Instance
+from evalspec.environments.base import Environment, Instance, room_at
 from evalspec.environments.container.bash import bash, bash_settings
 from evalspec.environments.container.box import Box
 from evalspec.environments.container.engine import find_engine
-from evalspec.environments.container.images import Images
+from evalspec.environments.container.images import Image, Images
 from evalspec.environments.container.proofs import Proofs
 from evalspec.environments.container.tasks import Task, Tasks
 from evalspec.environments.container.verification import verify
@@ -23,21 +21,20 @@ from evalspec.spec.load import Spec
 from evalspec.support.errors import EvalspecError, RolloutError
 
 _MOST_NAMED = 10
-# The jobs of one command share a limit.
-_slots: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, int], asyncio.Semaphore] = WeakValueDictionary()
 
 
 class ContainerInstance(Instance):
-    def __init__(self, box: Box, image: str, proofs: Proofs, settings: BashSettings) -> None:
-        self._box, self._image, self._proofs = box, image, proofs
+    def __init__(self, box: Box, image: Image, proofs: Proofs, settings: BashSettings, ends_jobs: bool) -> None:
+        self._ends_jobs = ends_jobs
+        self._box, self._image, self._proofs = box, image.id, proofs
         self.shell = box.shell(box.task.user, max_chars=settings.max_chars)
         self.functions = [bash(self.shell, settings.timeout)]
         self.max_seconds = box.task.max_seconds
-        self.image = "" if box.task.build else image
+        self.image = " ".join(image.sources)
 
     async def verify(self, messages: list[Message], termination: str) -> Verification:
         await self.shell.interrupt()
-        verification = await verify(self._box)
+        verification = await verify(self._box, ends_jobs=self._ends_jobs)
         if verification.reward == 0 and self._box.task.network:  # what it downloads may have gone since the proof
             await self._box.aclose()
             await self._proofs.require(self._box.task, self._image, trust_cache=False)
@@ -56,7 +53,7 @@ class ContainerEnvironment(Environment):
             shlex.split(own.engine or "docker")[0]
         except (ValueError, IndexError):
             raise EvalspecError(f"{spec.where('environment.engine')}: this is no command. Correct it.") from None
-        self._limit = self.concurrency = own.concurrency or processors()
+        self._limit = own.concurrency or processors()
         self.verifies = own.verify is not None
         self._bash = bash_settings(spec.settings.agent)
         self._tasks = Tasks(spec)
@@ -91,8 +88,8 @@ class ContainerEnvironment(Environment):
         """Without the engine or the image, nothing speaks against an answer, so grading again needs neither."""
         used: dict[str, set[str]] = defaultdict(set)
         for sample, answer in stored:
-            if answer.image:
-                used[self._tasks.of(sample).image].add(answer.image)
+            for name in self._tasks.of(sample).sources if answer.image else ():
+                used[name].add(answer.image)
         if not used:
             return []
         try:
@@ -102,23 +99,22 @@ class ContainerEnvironment(Environment):
         return [
             f"the image {name} has changed"
             for name, ids in used.items()
-            if (now := await images.find(name)) and ids != {now}
+            if (now := await images.find(name)) and not all(now in each for each in ids)
         ]
 
     async def open(self, resources: AsyncExitStack) -> None:
         self._engine = await find_engine(self.settings.engine, self.spec.where("environment.engine"))
         self._images, self._proofs = Images(self._engine), Proofs(self._engine)
-        self._slots = _slots.setdefault((asyncio.get_running_loop(), self._limit), asyncio.Semaphore(self._limit))
         await resources.enter_async_context(self._engine.owning())
 
     async def start(self, sample: Sample, resources: AsyncExitStack) -> Instance:
         task = self._tasks.of(sample)
-        await resources.enter_async_context(self._slots)
-        image = await self._images.id_of(task)
-        await self._proofs.require(task, image)
+        await resources.enter_async_context(room_at("containers", self._limit))
+        image = await self._images.of(task)
+        needs_no_jobs = await self._proofs.require(task, image.id)
         box = await resources.enter_async_context(aclosing(Box(self._engine, task)))
-        await box.start(image)
-        instance = ContainerInstance(box, image, self._proofs, self._bash)
+        await box.start(image.id)
+        instance = ContainerInstance(box, image, self._proofs, self._bash, needs_no_jobs)
         await instance.shell.open()
         return instance
 

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from typing import NamedTuple
 
 from evalspec.environments.container.engine import Engine, cache_folder
 from evalspec.environments.container.output import Output, ending
@@ -15,31 +16,52 @@ _LOCAL = "localhost/"  # no registry has these
 _PROGRESS_SECONDS = 15
 
 
+class Image(NamedTuple):
+    id: str
+    sources: list[str]  # the ids of those of its task's sources that the engine has
+
+
 class Images:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._ids: dict[str, str] = {}
-        self._failures: dict[str, str] = {}
+        self._found: dict[str, Image | RolloutError] = {}
 
-    async def id_of(self, task: Task) -> str:
+    async def of(self, task: Task) -> Image:
         """Raises RolloutError if the image cannot be had."""
-        name = f"{_LOCAL}evalspec:{task.build.digest}" if task.build else task.image
-        if name not in self._ids:
-            async with holding(cache_folder("images") / f"{digest(name)}.lock"):
-                if name in self._failures:
-                    raise RolloutError(self._failures[name])
+        key = task.build.digest if task.build else task.image
+        if key not in self._found:
+            async with holding(cache_folder("images") / f"{digest(key)}.lock"):
                 try:
-                    self._ids[name] = self._ids.get(name) or await self.find(name) or await self._get(name, task)
+                    self._found[key] = self._found.get(key) or await self._image(task)
                 except RolloutError as error:
-                    self._failures[name] = str(error)
-                    raise
-        return self._ids[name]
+                    self._found[key] = error
+        if isinstance(found := self._found[key], RolloutError):
+            raise RolloutError(str(found))
+        return found
 
     async def find(self, name: str) -> str | None:
         """Its id, if the engine has it."""
         code, output = await self._engine.call("image", "inspect", "--format={{.Id}}", name)
         found = re.search(r"^(?:sha256:)?([0-9a-f]{64})$", output, re.MULTILINE)
         return found[1] if found and code == 0 else None
+
+    async def _image(self, task: Task) -> Image:
+        if not task.build:
+            found = await self.find(task.image) or await self._get(task.image, task)
+            return Image(found, [found])
+        name, sources = await self._name_of_build(task)
+        if known := await self.find(name):
+            return Image(known, sources)
+        built = await self._get(name, task)
+        name, sources = await self._name_of_build(task)  # the build may have pulled its base
+        await self._engine.must(f"name {name}", "tag", built, name)
+        return Image(built, sources)
+
+    async def _name_of_build(self, task: Task) -> tuple[str, list[str]]:
+        """With the ids of its bases, so that it is built again once one of them has changed."""
+        assert task.build
+        sources = [found for name in task.sources if (found := await self.find(name))]
+        return f"{_LOCAL}evalspec:{digest(task.build.digest, sources)}", sources
 
     async def _get(self, name: str, task: Task) -> str:
         if task.build:

@@ -5,13 +5,23 @@ from contextlib import aclosing
 from pathlib import Path
 
 from evalspec.environments.container.box import Box, apart, failure
-from evalspec.environments.container.engine import Engine, cache_folder
+from evalspec.environments.container.engine import PATIENCE, Engine, cache_folder
 from evalspec.environments.container.output import ending
 from evalspec.environments.container.tasks import Task
 from evalspec.environments.container.verification import verify
 from evalspec.support.disk import holding
 from evalspec.support.errors import RolloutError
 from evalspec.support.jsonio import digest
+
+# It fails if any process runs but the container's first, those that the engine started, and their shells.
+_NO_JOBS = """
+for folder in /proc/[0-9]*; do
+  read -r line <"$folder/stat" && mapfile -d '' words <"$folder/cmdline" || continue
+  fields=(${line##*) })
+  [[ ${fields[0]} == Z || ${fields[1]} == 0 || ${words[*]} == 'bash --norc' ]] || exit 1
+done
+"""
+_WITHOUT_JOBS = "without jobs"
 
 
 class Proofs:
@@ -22,33 +32,41 @@ class Proofs:
         self._passed_now: set[Path] = set()
         self._failures: dict[Path, str] = {}
 
-    async def require(self, task: Task, image: str, *, trust_cache: bool = True) -> None:
-        """Raises RolloutError if the task has a solution that does not pass."""
+    async def require(self, task: Task, image: str, *, trust_cache: bool = True) -> bool:
+        """Whether it is proven that the verifier needs no process to be left running.
+
+        Raises RolloutError if the task has a solution that does not pass.
+        """
         if not (task.solution and task.verify):
-            return
+            return False
         path = cache_folder("proofs") / digest(image, task.key(), task.solution.key())
         async with holding(path.with_suffix(".lock")):
             if path in self._failures:
                 raise RolloutError(self._failures[path])
             if path in self._passed_now or (trust_cache and path.exists()):
-                return
+                return path.read_text() == _WITHOUT_JOBS
             path.unlink(missing_ok=True)
             try:
-                await self._solve(task, image)
+                has_jobs = await self._solve(task, image)
             except RolloutError as error:
                 self._failures[path] = f"the task's own solution does not pass: {error}"
                 raise RolloutError(self._failures[path]) from None
-            path.touch()
+            path.write_text("" if has_jobs else _WITHOUT_JOBS)
             self._passed_now.add(path)
+            return not has_jobs
 
-    async def _solve(self, task: Task, image: str) -> None:
+    async def _solve(self, task: Task, image: str) -> bool:
+        """Whether the image, the setup or the solution has left a process running."""
         step = task.solution
         assert step
         async with aclosing(Box(self._engine, task)) as box:
             await box.start(image)
             await box.copy(step.copy)
-            code, output, _ = await box.shell(step.user, step.env).run(apart(step.run), step.timeout)
-            verification = await verify(box)
+            shell = box.shell(step.user, step.env)
+            code, output, _ = await shell.run(apart(step.run), step.timeout)
+            has_jobs = (await shell.run(f"({_NO_JOBS})", PATIENCE)).code != 0
+            verification = await verify(box, ends_jobs=not has_jobs)
         if not math.isclose(reward := verification.reward or 0, 1, abs_tol=1e-6):
             own = "" if code == 0 else f"\nThe solution {failure(code)}:\n{ending(output)}"
             raise RolloutError(f"it earns {reward:g}. The verifier's log ends:\n{ending(verification.log)}{own}")
+        return has_jobs

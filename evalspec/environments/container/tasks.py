@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
+from string import Template as Variables
 from typing import Annotated, Any
 
 import msgspec
@@ -26,6 +28,10 @@ _Target = Annotated[str, Meta(pattern=r"^/[^\0\n]*\Z")]
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 _Line = Annotated[str, Meta(pattern=r"^[^\0\n]*\Z")]
 _Positive = Annotated[float, Meta(gt=0)]
+_DOCKERFILES = ("Containerfile", "Dockerfile")
+_ARGUMENT = re.compile(r"""^\s*ARG\s+(\w+)=["']?([^\s"']*)""", re.IGNORECASE | re.MULTILINE)
+_BASE = re.compile(r"^\s*(?:FROM\s+(?:--\S+\s+)*|COPY\s.*--from=)([\w$]\S*)", re.IGNORECASE | re.MULTILINE)
+_STAGE = re.compile(r"^\s*FROM\s.*\sAS\s+(\S+)", re.IGNORECASE | re.MULTILINE)
 
 
 class Files(Struct, frozen=True):
@@ -67,6 +73,17 @@ class Task(Struct, frozen=True):
     verify: Step | None
     collect: str
 
+    @property
+    def sources(self) -> list[str]:
+        """The images that it runs or is built from, whose content can change under the same name."""
+        if not self.build:
+            return [self.image]
+        text = "\n".join(file.read_text("utf-8", "replace") for file in _dockerfiles(self.build))
+        names = {Variables(name).safe_substitute(dict(_ARGUMENT.findall(text))) for name in _BASE.findall(text)}
+        return sorted(
+            name for name in names.difference(_STAGE.findall(text)) if re.match(r"\w", name) and not name.isdigit()
+        )
+
     def key(self) -> str:
         """Of all that an answer depends on. Files count by their content, so a task may move."""
         image = self.build.digest if self.build else self.image
@@ -91,7 +108,7 @@ class Tasks:
         own = self._settings
         image = self._text(sample, "image", own.image, _Image)
         build = None if image else self._files(sample, "build", self._text(sample, "build", own.build))
-        if not image and not (build and any((build.path / name).is_file() for name in ("Dockerfile", "Containerfile"))):
+        if not image and not (build and _dockerfiles(build)):
             raise self._mistake(sample, "build", "there is neither an image nor a folder with a Dockerfile")
         network = bool(self._value(sample, "network", own.network, bool))
         max_seconds = self._value(sample, "max_seconds", own.max_seconds, _Positive)
@@ -205,6 +222,10 @@ class Tasks:
     def _mistake(self, sample: Sample, key: str, cause: str) -> EvalspecError:
         setting = f"environment.{key} ({self._spec.where(f'environment.{key}')})"
         return EvalspecError(f"{sample.place}: {cause}, for {setting}. Correct the row or that setting.")
+
+
+def _dockerfiles(folder: Files) -> list[Path]:
+    return [folder.path / name for name in _DOCKERFILES if (folder.path / name).is_file()]
 
 
 def _origin(sample: Sample) -> dict[str, str]:

@@ -29,13 +29,15 @@ done
 """
 
 
-async def verify(box: Box) -> Verification:
+async def verify(box: Box, *, ends_jobs: bool) -> Verification:
     """Raises RolloutError if there is a verifier and it gives no reward."""
     task = box.task
     # First, or the copied tests would be part of it.
     collected, note = await _collect(box) if task.collect else (None, "")
     if not (step := task.verify):
         return Verification(log=note, collected=collected)
+    if ends_jobs:  # or one could wait for the verifier, and change its tests or its reward
+        await box.as_root("end the agent's processes", f"{END_ALL_PROCESSES}; :")
     await box.copy(step.copy)
     if step.reward:
         folders = join({str(PurePosixPath(file).parent) for file in step.reward})
