@@ -12,6 +12,7 @@ from evalspec.core.halt import Halted, together
 from evalspec.core.records import Sample
 from evalspec.grading.sandboxed import IMPORT_SECONDS, OUTPUT_BYTES, Sandboxed, reason_of
 from evalspec.grading.setup import TemplateSetup
+from evalspec.rules.patches import changed_by, globals_in_use
 from evalspec.rules.program import PLACEHOLDER, flaw_of, needs_solution, packages_of, use_of
 from evalspec.rules.sides import Sides, sides_of
 from evalspec.rules.solution import Use, indentations_of, solution_of
@@ -27,12 +28,14 @@ from evalspec.support.templating import Template, UnknownName, cell_of
 
 DEFAULT_PROGRAM = '{{ code }}\n\n{{ row.tests if row.tests is string else row.tests | join("\\n") }}'
 _TEST_COLUMN = re.compile(r"(\w+_)?tests?(_list|_cases|_code)?", re.IGNORECASE)
+_ONE_PROCESS = "code.isolate=false runs them in one process, where the code can cheat"
 _FUTURE_IMPORT = re.compile(r"^from __future__ import [\w, ]+.*\n?", re.MULTILINE)
 
 
 class _Layout(NamedTuple):
     use: Use
     sides: Sides | None  # None if it runs in one process
+    changed: frozenset[str] = frozenset()  # the globals that tests which run apart change
 
 
 class Programs(Sandboxed):
@@ -64,7 +67,7 @@ class Programs(Sandboxed):
                 self._packages.setdefault(package, sample.place)
         elif self._is_default and not self._sandbox.prefix:
             raise ValueError(f"its tests are not valid Python ({syntax_error(program)})")
-        self._layouts[self._key(sample)] = _Layout(use, self._sides(sample, program, statements))
+        self._layouts[self._key(sample)] = self._laid_out(sample, use, program, statements)
         if not statements or not needs_solution(statements, use):
             self._unproven.append(sample)
 
@@ -97,17 +100,22 @@ class Programs(Sandboxed):
         """Which part of a reply is the solution depends on the row."""
         return self._fitted(sample, solution_of(text, self._layout(sample).use))
 
-    async def grade(self, sample: Sample, code: str) -> tuple[bool, str]:
-        outcome = await self._run(sample, code)
+    async def grade(self, sample: Sample, code: str) -> tuple[bool | None, str]:
+        """None for a failure that may be due to the tests' running apart."""
+        outcome, layout = await self._unless_interrupted(partial(self._run, sample, code)), self._layout(sample)
+        if outcome.ending == Ending.UNASKED:
+            return None, f"{outcome.reason} ({_ONE_PROCESS})"
+        if outcome.ending != Ending.FINISHED and layout.changed and (names := layout.changed & globals_in_use(code)):
+            return None, f"the tests change {min(names)}, which the code cannot see ({_ONE_PROCESS})"
         return outcome.ending == Ending.FINISHED, reason_of(outcome)
 
     async def _run(self, sample: Sample, code: str) -> Outcome:
         program, tests = self._divided(sample, code)
-        run = partial(self._sandbox.run, program, seconds=self._seconds, output_bytes=OUTPUT_BYTES, tests=tests)
-        return await self._unless_interrupted(run)
+        async with self._sandbox.turn(program, self._seconds, OUTPUT_BYTES) as turn:
+            return await turn.run(tests=tests)
 
     def _divided(self, sample: Sample, code: str) -> tuple[str, Tests | None]:
-        use, sides = self._layout(sample)
+        use, sides, _ = self._layout(sample)
         if not sides:
             return self._program(sample, code), None
         # The tests' lines are counted from the end, since they may quote the code. None may be a line of the code.
@@ -140,19 +148,20 @@ class Programs(Sandboxed):
                 return program, statements
         return program, None
 
-    def _sides(self, sample: Sample, program: str, statements: list[ast.stmt] | None) -> Sides | None:
+    def _laid_out(self, sample: Sample, use: Use, program: str, statements: list[ast.stmt] | None) -> _Layout:
         try:
             program_with = partial(self._program, sample)
-            return sides_of(program_with, program, statements, str(sample.input)) if self._isolate else None
+            sides = sides_of(program_with, program, statements, str(sample.input)) if self._isolate else None
+            first = program.count("\n") + 1 - (sides.test_lines if sides else 0)
+            return _Layout(use, sides, changed_by([each for each in statements or () if each.lineno > first]))
         except ValueError as error:
-            fix = "code.isolate=false runs them in one process, where the code can cheat"
-            raise ValueError(f"its tests cannot run apart from the code, as {error} ({fix})") from None
+            raise ValueError(f"its tests cannot run apart from the code, as {error} ({_ONE_PROCESS})") from None
 
     def _layout(self, sample: Sample) -> _Layout:
         if layout := self._layouts.get(self._key(sample)):
             return layout
         program, statements = self._statements(sample)
-        return _Layout(use_of(program, statements), self._sides(sample, program, statements))
+        return self._laid_out(sample, use_of(program, statements), program, statements)
 
     def _key(self, sample: Sample) -> str:
         """Not its id, which rows that are graded from Python may share."""
@@ -173,7 +182,7 @@ class Programs(Sandboxed):
         async def try_rows() -> None:
             for sample in rows:
                 try:
-                    outcome = await self._run(sample, self._fitted(sample, "pass"))
+                    outcome = await self._unless_interrupted(partial(self._run, sample, self._fitted(sample, "pass")))
                 except RolloutError as error:
                     raise EvalspecError(f"{sample.place}: its tests cannot be tried: {error}. Try again.") from None
                 if outcome.ending == Ending.FINISHED:

@@ -47,6 +47,7 @@ class Ending(StrEnum):
     EXITED = "exited"  # before its last line, or by a signal
     TIMED_OUT = "timed out"
     OVER_LIMIT = "over a limit"  # of memory or processes
+    UNASKED = "unasked"  # its tests need an answer of one of its objects, which could be a cheat's
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True):
@@ -105,27 +106,15 @@ class Sandbox:
         if outcome.ending != Ending.FINISHED:
             raise EvalspecError(f"The sandbox cannot run a trivial program: {outcome.reason}. Raise sandbox.memory_mb.")
 
-    async def run(
-        self,
-        program: str,
-        *,
-        seconds: float,
-        files: Mapping[str, bytes] | None = None,
-        output_bytes: int = limits.PROGRAM_OUTPUT_BYTES,
-        tests: Tests | None = None,
-    ) -> Outcome:
-        """Run a program for at most `seconds` of CPU time, with copies of `files` in its working folder.
-
-        With `tests`, the outcome is theirs. They run in a process of their own, and use the program from there.
-        """
-        copies = {Path(name).name: base64.b64encode(data).decode() for name, data in (files or {}).items()}
-        given = json.dumps(tests).encode() if tests else b""
-        async with self.turn(program, seconds, output_bytes) as turn:
-            return await turn.run(given, files=copies, has_tests=bool(tests))
+    async def run(self, program: str, *, seconds: float) -> Outcome:
+        async with self.turn(program, seconds) as turn:
+            return await turn.run()
 
     @contextlib.asynccontextmanager
-    async def turn(self, program: str, seconds: float, output_bytes: int) -> AsyncIterator["Turn"]:
-        """A processor for one program, however often it is run."""
+    async def turn(
+        self, program: str, seconds: float, output_bytes: int = limits.PROGRAM_OUTPUT_BYTES
+    ) -> AsyncIterator["Turn"]:
+        """A processor for one program, however often it is run, with `seconds` of CPU time for each."""
         request = {
             "program": program,
             "files": {},
@@ -153,11 +142,19 @@ class Turn:
         self._supervisor: Process | None = None
         self._is_reusable = False
 
+    async def run(self, *, files: Mapping[str, bytes] = {}, tests: Tests | None = None) -> Outcome:
+        """With copies of `files` in its working folder.
+
+        With `tests`, the outcome is theirs. They run in a process of their own, and use the program from there.
+        """
+        copies = {Path(name).name: base64.b64encode(data).decode() for name, data in files.items()}
+        return await self._run(json.dumps(tests).encode() if tests else b"", files=copies, has_tests=bool(tests))
+
     async def run_case(self, given: bytes, *, prelude: str, function: str, result_bytes: int) -> Outcome:
         """The result is the start of what it prints, or else of the JSON that its `function` returns."""
-        return await self.run(given, prelude=prelude, function=function, result_bytes=result_bytes)
+        return await self._run(given, prelude=prelude, function=function, result_bytes=result_bytes)
 
-    async def run(self, given: bytes, **more: object) -> Outcome:
+    async def _run(self, given: bytes, **more: object) -> Outcome:
         """It runs again if the machine may have made it fail.
 
         Raises RolloutError if that goes on, or the sandbox fails.

@@ -278,6 +278,8 @@ def test_a_missing_package_is_wrong_in_a_reward():
         "if True:\n    {{ code | indent }}\nassert f(2) == 4",
         "{{ code }}\nassert 'def' in open(__file__).read()",
         "{{ code }}\nassert Money(1) + 2 == Money(3)",
+        "{{ code }}\nfrom unittest import mock\nwith mock.patch('__main__.g'):\n    assert f(2) == 4",
+        "{{ code }}\nimport os, unittest.mock\nwith unittest.mock.patch.dict(os.environ, A='1'):\n    assert f(2) == 4",
         "{{ code }}\nhalf = Ratio(1, 2)\nassert half.top == 1\nassert half == 0.5",
     ],
 )
@@ -290,3 +292,33 @@ def test_a_function_that_the_question_offers_and_only_the_tests_have_is_refused(
     row = {"input": "Write first(), with is_bad(n).", "tests": "def is_bad(n): return n > 2\nassert first() == 3"}
     with pytest.raises(EvalspecError, match="offers is_bad, which must then be defined before the code"):
         compile_spec(project.path / project.spec([row], "template: code\n"), dry=True)
+
+
+UNDECIDED = {
+    "a variable": ("RATE = 2\ndef f(n): return RATE * n", "RATE = 3\nassert f(2) == 6"),
+    "a helper": ("def g(): return 0\ndef f(): return g()", "globals()['g'] = lambda: 4\nassert f() == 4"),
+    "a module": ("import time\ndef f(): return time.time()", "import time\ntime.time = lambda: 4\nassert f() == 4"),
+    "a seed": (
+        "import random\ndef f(): return random.random()",
+        "import random\nrandom.seed(1)\nassert f() == random.Random(1).random()",
+    ),
+    "a sum": (VECTOR + "def f(n): return V(n)", "assert (f(1) + f(2)).x == 3"),
+    "an order": (VECTOR + "def f(n): return V(n)", "assert f(2) > f(1)"),
+    "a multiple": (VECTOR + "def f(n): return V(n)", "assert (2 * f(2)).x == 4"),
+    "holding": CHEATS["holding everything"],
+}
+STILL_WRONG = {
+    "a variable of each side": ("n = 1\ndef f(n): return n", "n = 2\nassert f(n) == 4"),
+    "a result": ("result = []\ndef f(): return result", "result = f()\nassert result"),
+    "no such operator": ("def f(n): return iter([n])", "assert f(1) + f(2) == [1, 2]"),
+    "against a value": CHEATS["arithmetic"],
+}
+
+
+def test_a_failure_that_running_apart_may_have_caused_is_ungraded_with_the_fix(project):
+    programs = UNDECIDED | STILL_WRONG
+    rows = [{"id": name, "input": name, "prediction": code, "tests": tests} for name, (code, tests) in programs.items()]
+    rows = project.rows(project.json("grade", project.spec(rows, "template: code\n"), "data.jsonl", code=3))
+    assert [row["correct"] for row in rows] == [None] * len(UNDECIDED) + [False] * len(STILL_WRONG)
+    assert all("code.isolate=false" in row["reason"] for row in rows[: len(UNDECIDED)])
+    assert all(grade.correct for grade in grades(UNDECIDED, "code.isolate=false").values())

@@ -19,10 +19,14 @@ from evalspec.support.errors import EvalspecError, RolloutError
 pytestmark = needs_sandbox
 
 
-def run_all(*programs, seconds=10, command=None, memory_mb=300, **options):
+def run_all(*programs, seconds=10, command=None, memory_mb=300, output_bytes=1000, **options):
+    async def run_one(sandbox, program):
+        async with sandbox.turn(program, seconds, output_bytes) as turn:
+            return await turn.run(**options)
+
     async def in_turn():
         async with aclosing(Sandbox(command, memory_mb)) as sandbox:
-            return [await sandbox.run(program, seconds=seconds, **options) for program in programs]
+            return [await run_one(sandbox, program) for program in programs]
 
     return asyncio.run(in_turn())
 

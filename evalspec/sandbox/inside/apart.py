@@ -34,6 +34,7 @@ _SCRIPT = "tests.py"
 _STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins, "open": builtins}
 _WORD = re.compile(r"\w+")
 _SCALING = ("mul", "truediv", "pow", "imul", "itruediv", "ipow")
+_MIRRORED = {"lt": "__gt__", "gt": "__lt__", "le": "__ge__", "ge": "__le__"}
 _INSIDES = (types.FrameType, types.CodeType, types.TracebackType)
 
 
@@ -55,7 +56,7 @@ class CodeSide(Link):
         self._names[USE_STREAMS] = self._use_streams
         self._pid, self._leave = os.getpid(), os._exit
         self._streams: dict[str, Any] = {}
-        self.operations |= {"run": self._run, "global": self._names.__getitem__, "await": self._await}
+        self.operations |= {"run": self._run, "global": self._names.__getitem__, "await": self._await, "has": _has}
 
     def lost(self, error: Exception | None) -> NoReturn:
         self._leave(0)
@@ -99,6 +100,12 @@ class CodeSide(Link):
     @cached_property
     def _loop(self) -> Any:
         return importlib.import_module("asyncio").new_event_loop()
+
+
+def _has(value: Any, operation: str) -> bool:
+    """Whether its class has that operator, on either side, other than as every class does."""
+    names = f"__{operation}__", f"__r{operation}__", f"__{operation.removeprefix('i')}__", _MIRRORED.get(operation)
+    return any(name in vars(kind) for kind in type(value).__mro__[:-1] for name in names)
 
 
 def _set_streams(streams: dict[str, Any]) -> None:
@@ -164,19 +171,32 @@ class TestsSide(Link):
             return (RuntimeError if ends_loop else Interrupted)(f"the code raised {type(error).__name__}")
         return error
 
-    def is_expected(self, classes: Sequence[str]) -> bool:
-        """Any other object stands where they expect plain data, and could say that it holds or exceeds everything."""
-        return any(name in self._tests.classes for name in classes)
+    def holds(self, container: Reference, value: Any) -> bool:
+        if self._is_expected(container):
+            return super().holds(container, value)
+        if not any(self.ask("has", container, name) for name in ("iter", "getitem")):
+            self._end_if_offered("contains", [container])
+        return value in iter(container)
 
     def operate(self, operation: str, *operands: Any) -> Any:
         """A value of the tests may only scale an object, and to another object, so that nothing is learned of it."""
         references = [each for each in operands if type(each) is Reference]
-        if not any(self.is_expected(each._evalspec_classes) for each in references):
+        if len(references) < len(operands) and operation not in _SCALING:
             return NotImplemented
-        if len(references) == len(operands):
-            return super().operate(operation, *operands)
-        scaled = super().operate(operation, *operands) if operation in _SCALING else None
-        return scaled if type(scaled) is Reference else NotImplemented
+        if not any(map(self._is_expected, references)):
+            self._end_if_offered(operation, references)
+            return NotImplemented
+        result = super().operate(operation, *operands)
+        return result if len(references) == len(operands) or type(result) is Reference else NotImplemented
+
+    def _is_expected(self, reference: Reference) -> bool:
+        """Any other object may stand where they expect plain data, and say that it holds or exceeds everything."""
+        return any(name in self._tests.classes for name in reference._evalspec_classes)
+
+    def _end_if_offered(self, operation: str, references: list[Reference]) -> None:
+        """Nothing tells a right class from a cheat here, so the tests may neither pass nor fail."""
+        if any(self.ask("has", each, operation) is True for each in references):
+            self._report.end(End("unasked", f"the tests use __{operation}__ of a class that they never name"))
 
     def name_of_code(self, name: str) -> Any:
         """Raises KeyError if the code has no such name."""

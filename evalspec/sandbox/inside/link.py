@@ -107,8 +107,8 @@ class Link:
     def traceback_for(self, error: BaseException) -> str:
         return ""
 
-    def is_expected(self, classes: Sequence[str]) -> bool:
-        return True
+    def holds(self, container: Reference, value: Any) -> bool:
+        return bool(self.ask("contains", container, value))
 
     def operate(self, operation: str, *operands: Any) -> Any:
         return self.ask(operation, *operands)
@@ -225,9 +225,7 @@ class Reference:
         return self._evalspec_link.ask("eq", self, other) if type(other) is Reference else NotImplemented
 
     def __contains__(self, value: object) -> bool:
-        if self._evalspec_link.is_expected(self._evalspec_classes):
-            return bool(self._evalspec_link.ask("contains", self, value))
-        return value in iter(self)
+        return self._evalspec_link.holds(self, value)
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> bool:
         if isinstance(error, AssertionError):  # it may neither see a failed test nor swallow it

@@ -1,0 +1,53 @@
+"""What tests change for the code to see, which it cannot if they run apart."""
+
+import ast
+import re
+import symtable
+
+from evalspec.rules.source import bound_names, name_of, nodes_in, outer_nodes
+
+# The code's process is given the tests' replacements for these.
+_STREAM = re.compile(r"\b(?:builtins\W+(?:input|print|open)|sys\W+std(?:in|out|err))\b")
+_MOCKS = {"patch", "mock", "unittest"}
+_PATCH = re.compile(r"(?:\w+\.)*patch(?:\.object|\.dict|\.multiple)?\((?:(?:f?['\"]|globals\()|(?P<target>\w+))")
+
+
+def changed_by(tests: list[ast.stmt]) -> frozenset[str]:
+    """The globals that they set, and the modules that they alter or seed. Raises ValueError if they patch one."""
+    nodes = list(nodes_in(tests))
+    imported = bound_names(node for node in nodes if isinstance(node, ast.alias))
+    changed = {name for node in outer_nodes(tests) for name in _set_by(node)}
+    for node in nodes:
+        match node:
+            case ast.Global(names):
+                changed.update(names)
+            case ast.Subscript(ast.Call(ast.Name("globals")), ast.Constant(str(name)), ast.Store()):
+                changed.add(name)
+            case ast.Attribute(ctx=ast.Store()) | ast.Attribute(attr="seed") if not _STREAM.match(ast.unparse(node)):
+                changed |= imported & {ast.unparse(node).partition(".")[0]}
+            case ast.Call(function) if imported & _MOCKS and "patch" in map(name_of, ast.walk(function)):
+                patch = _PATCH.match(call := ast.unparse(node))
+                if patch and patch["target"] in (None, *imported) and not _STREAM.search(call):
+                    raise ValueError(f"`{call:.80}` would not reach it")
+    return frozenset(changed)
+
+
+def _set_by(node: ast.AST) -> set[str]:
+    """Not the variables that hold the result of a call, which are the tests' own."""
+    if not isinstance(node, ast.Assign | ast.AugAssign):
+        return set()
+    is_result = isinstance(node.value, ast.Call) and not name_of(node.value.func).endswith("Mock")
+    return set() if is_result else bound_names(outer_nodes([node]))
+
+
+def globals_in_use(code: str) -> set[str]:
+    """Those that the code defines or imports, and that its functions use."""
+    try:
+        top = symtable.symtable(code, "", "exec")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return set()
+    tables = top.get_children()
+    for table in tables:  # the list grows as it is read
+        tables += table.get_children()
+    used = {each.get_name() for table in tables for each in table.get_symbols() if each.is_global()}
+    return used & {each.get_name() for each in top.get_symbols() if each.is_assigned() or each.is_imported()}
