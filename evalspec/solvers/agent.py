@@ -6,7 +6,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace as changed
 from itertools import takewhile
 from typing import Any
@@ -20,7 +20,7 @@ from evalspec.settings.agent import AgentSettings
 from evalspec.solvers.base import Rollout, Solver, Undecided, new_answer
 from evalspec.solvers.direct import Direct
 from evalspec.solvers.episode import Episode
-from evalspec.solvers.rollout_tools import RolloutTools, ToolsInOrder
+from evalspec.solvers.rollout_tools import RolloutTools
 from evalspec.solvers.setup import Setup
 from evalspec.solvers.steps import Steps
 from evalspec.solvers.tool_protocols import PROTOCOLS
@@ -114,8 +114,6 @@ class AgentWithoutModel(Solver):
         functions = await self._halt.unless_halted(self._toolbox.open(resources))  # indexing can take minutes
         self._functions = {function.name: function for function in functions}
         self._today = datetime.date.today().isoformat()
-        limit = self._environment and self._environment.concurrency
-        self._room = asyncio.Semaphore(limit) if limit else nullcontext()
         if self._environment:
             await self._halt.unless_halted(self._environment.open(resources))
             if problems := list(self._lacking_verifier()):
@@ -206,7 +204,7 @@ class Agent(Direct, AgentWithoutModel):
         expired_at: list[int] = []
         while True:
             try:
-                async with self._room, AsyncExitStack() as resources:
+                async with AsyncExitStack() as resources:
                     return await self._solve(sample, prompt, steps, resources)
             except SessionExpired:
                 if sum(turns >= steps.model_turns for turns in expired_at) >= _RENEWALS:
@@ -247,8 +245,8 @@ class Agent(Direct, AgentWithoutModel):
         if both := sorted(own.keys() & self._functions.keys()):
             raise RolloutError(f'the environment and agent.tools both have a tool "{both[0]}". Remove one.')
         of_user = {name: own.pop(name) for name in list(own) if user and user.owns(name)}
-        episode.tools = ToolsInOrder(own | self._functions, resources, self._halt, ends_on)
-        episode.user_tools = ToolsInOrder(of_user, resources, self._halt, ends_on)
+        episode.tools = RolloutTools(own | self._functions, resources, self._halt, ends_on)
+        episode.user_tools = RolloutTools(of_user, resources, self._halt, ends_on)
         episode.has_environment = True
         if instance.max_seconds and not self._spec.is_set("agent.max_seconds"):
             episode.settings = replace(self._settings, max_seconds=instance.max_seconds)

@@ -1,8 +1,9 @@
 """The one loop of a rollout with several turns: the model speaks, and its tools or its user answer."""
 
-import asyncio
-import time
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import filterfalse, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -39,15 +40,15 @@ from evalspec.solvers.steps import (
     is_from_model,
     reply_in,
 )
-from evalspec.solvers.tool_protocols import PROTOCOLS, ToolProtocol
+from evalspec.solvers.tool_protocols import NATIVE, ToolProtocol
 from evalspec.solvers.users import SimulatedUser
 from evalspec.support.errors import RolloutError
 from evalspec.tools.base import Context
+from evalspec.tools.clock import Clock
 
 if TYPE_CHECKING:
     from evalspec.tools.visit import Visit
 
-_NATIVE = PROTOCOLS["native"]
 _GAVE_UP = ("max_turns", "max_seconds")
 
 
@@ -102,7 +103,8 @@ class Episode:
             steps.add(await self._user_results(steps.all[-1]), ending=USER_RESULTS)
             return None
         if self.user and (not steps.all or steps.ending == USER_RESULTS or self._has_replied()):
-            await self.user.speak(steps, self.sample, self.prompt.messages, _offer_of(self.user_tools))
+            offer = self.user_tools.offer if self.user_tools else []
+            await self.user.speak(steps, self.sample, self.prompt.messages, offer)
             return None
         if self._has_replied():
             steps.add([self.script[steps.user_turns]], ending=USER_SAID)
@@ -160,7 +162,7 @@ class Episode:
             return None
         steps, model, protocol = self.steps, self.solver.model, self.protocol
         tools, extra = protocol.request(self.tools.offer, model.sampling.sent, must_answer=steps.must_answer)
-        messages = [*steps.opening, *map(protocol.replay, filterfalse(is_user_traffic, steps.transcript))]
+        messages = [*steps.opening, *steps.seen_by("model", self._view)]
         request = Request(messages, self.sample.id, tools, extra, row=self.sample.row, previous=self._previous())
         try:
             reply = protocol.tidy(await steps.rollout.ask(model, request, store=False))
@@ -177,21 +179,18 @@ class Episode:
         return None
 
     async def _ask_without_tools(self) -> None:
-        """Of each earlier turn, only the text of its reply is sent back."""
-        steps, messages = self.steps, list(self.steps.opening)
-        for step in steps.all:
-            if is_from_model(step):
-                messages.append({"role": "assistant", "content": _NATIVE.spoken(reply_in(step)).strip()})
-            else:
-                messages += step.messages
-        request = replace(self.solver.request(self.sample, self.prompt), messages=messages, previous=self._previous())
-        while True:
-            reply = await steps.rollout.ask(self.solver.model, request, scope=self.scope)
-            if not (fault := self.solver.parser_fault(self.prompt, reply)):
-                break
-            if not reply.reused:  # otherwise it was an earlier run's error, and this run tries again
-                raise RolloutError(fault)
+        steps, solver = self.steps, self.solver
+        messages = [*steps.opening, *steps.seen_by("model", self._view)]
+        request = replace(solver.request(self.sample, self.prompt), messages=messages, previous=self._previous())
+        reply = await steps.sound_reply(solver.model, request, partial(solver.parser_fault, self.prompt), self.scope)
         steps.add_reply(reply, reply.transcript or [reply.message])
+
+    def _view(self, step: Turn, following: Turn | None) -> Iterable[Message]:
+        if is_from_model(step) and not self.tools:  # only the text of its reply is sent back
+            return [{"role": "assistant", "content": NATIVE.spoken(reply_in(step)).strip()}]
+        if not is_from_model(step) and following and following.ending == "max_context":  # results that did not fit
+            return []
+        return map(self.protocol.replay, filterfalse(is_user_traffic, step.messages))
 
     def _previous(self) -> Any:
         last = self.steps.last_of_model
@@ -200,7 +199,7 @@ class Episode:
     def _parser_fault(self) -> str | None:
         """A server parses no call once the model has been told to answer, and none under the tag protocol."""
         steps = self.steps
-        if not self.tools or not steps.model_spoke_last or steps.must_answer or self.protocol is not _NATIVE:
+        if not self.tools or not steps.model_spoke_last or steps.must_answer or self.protocol is not NATIVE:
             return None
         return parser_fault(steps.transcript[-1], steps.ending, self.tools.offer)
 
@@ -211,11 +210,8 @@ class Episode:
 
     async def _run_tools(self) -> str | None:
         """Runs the last turn's calls, or asks again if it has none."""
-        assert self.tools
         steps = self.steps
         calls = self.protocol.calls(steps.transcript[-1])
-        await self.tools.start_sessions(calls)
-        started = time.monotonic()
         try:
             results, context = await self._results(calls, self.settings.max_seconds - steps.seconds)
         except TimeoutError:
@@ -226,17 +222,18 @@ class Episode:
         if not is_last and steps.tokens + sum(map(estimate_tokens, results)) > self.settings.max_context_tokens:
             self._demand_answer(calls, replace(tool_use, found=()))
         elif calls:
-            messages, seconds = self.protocol.results(calls, results), time.monotonic() - started
-            steps.add(messages, seconds=seconds, tool_use=tool_use, ending=ending)
+            messages = self.protocol.results(calls, results)
+            steps.add(messages, seconds=context.clock.seconds, tool_use=tool_use, ending=ending)
         else:
             steps.add([{"role": "user", "content": self.protocol.reminder}])
         return None
 
-    async def _results(self, calls: list[Call], seconds: float | None = None) -> tuple[list[str], Context]:
+    async def _results(self, calls: list[Call], seconds: float = math.inf) -> tuple[list[str], Context]:
         assert self.tools
+        await self.tools.start_sessions(calls)
         requests = ToolRequests(self.tool_models, self.steps.rollout, self.sample)
-        context = Context("" if self.user else self.sample.question, self.sample.files, requests.ask)
-        async with requests, asyncio.timeout(seconds):
+        context = Context("" if self.user else self.sample.question, self.sample.files, requests.ask, Clock(seconds))
+        async with requests, context.clock.running():
             return await self.tools.run(calls, context), context
 
     def _ending_of(self, calls: list[Call], results: list[str], context: Context) -> str | None:
@@ -246,14 +243,14 @@ class Episode:
 
     async def _user_results(self, asked: Turn) -> list[Message]:
         assert self.user_tools
-        calls = _NATIVE.calls(asked.messages[0])
+        calls = NATIVE.calls(asked.messages[0])
         results = await self.user_tools.run(calls, Context())
-        return [message | {"requestor": "user"} for message in _NATIVE.results(calls, results)]
+        return [message | {"requestor": "user"} for message in NATIVE.results(calls, results)]
 
     def _user_has_ended(self) -> bool:
         assert self.user_tools
         asked, answered = self.steps.all[-2:]
-        return self.user_tools.ends_episode(_NATIVE.calls(asked.messages[0]), list(map(text_of, answered.messages)))
+        return self.user_tools.ends_episode(NATIVE.calls(asked.messages[0]), list(map(text_of, answered.messages)))
 
     # An interrupted rollout
 
@@ -288,7 +285,6 @@ class Episode:
             return step
         self.halt.check()
         calls = list(due.values())
-        await self.tools.start_sessions(calls)
         texts, context = await self._results(calls)
         if is_unseen:
             return step
@@ -299,7 +295,3 @@ class Episode:
 
 def _is_answered(step: Turn, following: Turn) -> bool:
     return is_from_model(step) and following.ending in (USER_SAID, USER_STOP, USER_CALLED)
-
-
-def _offer_of(tools: RolloutTools | None) -> list[dict[str, Any]]:
-    return tools.offer if tools else []

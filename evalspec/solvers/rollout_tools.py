@@ -42,10 +42,19 @@ class ToolRequests:
 
 
 class RolloutTools:
-    """A session starts when its first call is due, and ends with `resources`."""
+    """A session starts when its first call is due, and ends with `resources`.
 
-    def __init__(self, functions: dict[str, Function], resources: AsyncExitStack, halt: Halt) -> None:
-        self._functions, self._resources, self._halt = dict(functions), resources, halt
+    Beside an environment, whose settings give `ends_on`, calls run in order, and none after one of those.
+    """
+
+    def __init__(
+        self,
+        functions: dict[str, Function],
+        resources: AsyncExitStack,
+        halt: Halt,
+        ends_on: Sequence[str] | None = None,
+    ) -> None:
+        self._functions, self._resources, self._halt, self._ends_on = dict(functions), resources, halt, ends_on
         self.names = list(functions)
         self.offer = [function.schema for function in functions.values()]
 
@@ -63,10 +72,19 @@ class RolloutTools:
                     raise RolloutError(f'mcp: a new session has no tool "{function.name}", unlike the first.')
 
     async def run(self, calls: list[Call], context: Context) -> list[str]:
-        return await all_of(self._call(call, context) for call in calls)
+        if self._ends_on is None:
+            return await all_of(self._call(call, context) for call in calls)
+        results: list[str] = []
+        for call in calls:
+            if self.ends_episode(calls, results):
+                results.append("Not run, since the episode has ended.")
+            else:
+                results.append(await self._halt.unless_halted(self._call(call, context)))
+        return results
 
     def ends_episode(self, calls: list[Call], results: list[str]) -> bool:
-        return False
+        pairs = zip(calls, results, strict=False)
+        return any(call.name in (self._ends_on or ()) and not result.startswith("Error:") for call, result in pairs)
 
     def _function(self, call: Call) -> Function | None:
         return self._functions.get(call.name) or self._functions.get(_DEEPRESEARCH_NAMES.get(call.name, ""))
@@ -86,26 +104,3 @@ class RolloutTools:
             raise
         except Exception as error:
             raise RolloutError(redact(f"a tool failed: {error!r}")) from None
-
-
-class ToolsInOrder(RolloutTools):
-    """Beside an environment, where a call may rest on the one before. None is run after one of `ends_on`."""
-
-    def __init__(
-        self, functions: dict[str, Function], resources: AsyncExitStack, halt: Halt, ends_on: Sequence[str]
-    ) -> None:
-        super().__init__(functions, resources, halt)
-        self._ends_on = ends_on
-
-    async def run(self, calls: list[Call], context: Context) -> list[str]:
-        results: list[str] = []
-        for call in calls:
-            if self.ends_episode(calls, results):
-                results.append("Not run, since the episode has ended.")
-            else:
-                results.append(await self._halt.unless_halted(self._call(call, context)))
-        return results
-
-    def ends_episode(self, calls: list[Call], results: list[str]) -> bool:
-        pairs = zip(calls, results, strict=False)
-        return any(call.name in self._ends_on and not result.startswith("Error:") for call, result in pairs)

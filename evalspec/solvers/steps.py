@@ -1,7 +1,8 @@
 """A rollout of several turns, so far."""
 
 import time
-from itertools import filterfalse
+from collections.abc import Callable, Iterable
+from itertools import filterfalse, pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,14 +13,17 @@ from evalspec.core.records import (
     NO_USAGE,
     Message,
     Reply,
+    Request,
     ToolUse,
     Turn,
     Usage,
     estimate_tokens,
     text_of,
 )
+from evalspec.models.model import Model
 from evalspec.rules.tags import is_user_traffic
 from evalspec.solvers.base import Rollout
+from evalspec.support.errors import RolloutError
 
 # The `ending` of a step whose visit could reach no site, before the run had reached any.
 UNREACHED = "unreached"
@@ -31,6 +35,9 @@ ENDED = "ended"
 _UNDO = "undo"
 # How the `ending` of a line starts that only records how an environment started.
 _START = "start:"
+
+# What one side is sent of a step, given the step that follows it.
+View = Callable[[Turn, Turn | None], Iterable[Message]]
 
 
 class Steps:
@@ -81,6 +88,22 @@ class Steps:
             total += turn.tool_use if is_seen else replace(turn.tool_use, found=())
         return total
 
+    def seen_by(self, side: str, view: View) -> list[Message]:
+        """A step is worked out only once it has another after it, since each turn sends all the earlier ones."""
+        done, messages = self._seen.get(side, (0, []))
+        messages += (message for pair in pairwise(self.all[done:]) for message in view(*pair))
+        self._seen[side] = max(len(self.all) - 1, 0), messages
+        return [*messages, *view(self.all[-1], None)] if self.all else []
+
+    async def sound_reply(
+        self, model: Model, request: Request, fault_of: Callable[[Reply], str | None], scope: str = ""
+    ) -> Reply:
+        """Raises RolloutError for a new reply with a fault. A stored one was an earlier run's error."""
+        while fault := fault_of(reply := await self.rollout.ask(model, request, scope=scope)):
+            if not reply.reused:
+                raise RolloutError(fault)
+        return reply
+
     def add(self, messages: list[Message], **fields: Any) -> None:
         self._apply(self._keep(messages, **fields))
 
@@ -103,6 +126,7 @@ class Steps:
     def _read_journal(self) -> None:
         self.all: list[Turn] = []
         self.transcript: list[Message] = []
+        self._seen: dict[str, tuple[int, list[Message]]] = {}
         self.model_turns = self.user_turns = 0
         self.tokens = _tokens_in(self.opening)  # in the model's context
         self.seconds = 0.0

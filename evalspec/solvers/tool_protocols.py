@@ -148,4 +148,5 @@ def _mended(given: Any, call: Call) -> Body:
     return (given if isinstance(given, dict) else {}) | {"id": call.id, "type": "function", "function": function}
 
 
-PROTOCOLS = {"native": Native(), "tags": Tags()}
+NATIVE = Native()
+PROTOCOLS = {"native": NATIVE, "tags": Tags()}

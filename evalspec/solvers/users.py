@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from evalspec.core.records import Message, Reply, Request, Sample, question_of
+from evalspec.core.records import Message, Reply, Request, Sample, Turn, question_of
 from evalspec.data.fields import as_items, as_label
 from evalspec.rules.tags import is_user_traffic, parser_fault
-from evalspec.solvers.base import Rollout
 from evalspec.solvers.setup import Setup
 from evalspec.solvers.steps import USER_CALLED, USER_SAID, USER_STOP, Steps, is_from_model, reply_in
-from evalspec.solvers.tool_protocols import PROTOCOLS, ToolProtocol
+from evalspec.solvers.tool_protocols import NATIVE, ToolProtocol
 from evalspec.support import limits
 from evalspec.support.errors import EvalspecError, RolloutError
 from evalspec.tools.prompts import PromptFile
 
-NATIVE = PROTOCOLS["native"]
 _MOST_CALLING_TURNS = 50  # in a row
 
 
@@ -79,8 +78,13 @@ class SimulatedUser:
 
     async def speak(self, steps: Steps, sample: Sample, prompt: list[Message], tools: list[dict[str, Any]]) -> None:
         """Adds its next step: a message, or calls of its own tools."""
-        request = Request([*self.opening(sample, prompt), *self._history(steps)], sample.id, tools, row=sample.row)
-        reply = await self._ask(request, steps.rollout)
+        request = Request(
+            [*self.opening(sample, prompt), *steps.seen_by("user", self._view)], sample.id, tools, row=sample.row
+        )
+        try:
+            reply = await steps.sound_reply(self._model, request, partial(_fault, tools=tools))
+        except RolloutError as error:
+            raise RolloutError(f"the user model failed: {error}") from None
         text = NATIVE.spoken(reply.message)
         if tools and NATIVE.calls(reply.message):
             steps.add([NATIVE.replay(reply.message) | {"role": "user", "content": text}], ending=USER_CALLED)
@@ -90,28 +94,16 @@ class SimulatedUser:
             stops = any(marker in text for marker in self._settings.stop)
             steps.add([{"role": "user", "content": text}], ending=USER_STOP if stops else USER_SAID)
 
-    def _history(self, steps: Steps) -> Iterator[Message]:
-        for step, following in zip(steps.all, [*steps.all[1:], None], strict=False):
-            if is_from_model(step):
-                if following is None or following.ending in (USER_SAID, USER_CALLED):
-                    text = self._protocol.spoken(reply_in(step))
-                    yield {"role": "user", "content": text if text.strip() else "(no reply)"}
-            elif step.ending in (USER_SAID, USER_CALLED):
-                yield step.messages[0] | {"role": "assistant"}
-            else:
-                for result in filter(is_user_traffic, step.messages):
-                    yield {key: value for key, value in result.items() if key != "requestor"}
-
-    async def _ask(self, request: Request, rollout: Rollout) -> Reply:
-        while True:
-            try:
-                reply = await rollout.ask(self._model, request)
-            except RolloutError as error:
-                raise RolloutError(f"the user model failed: {error}") from None
-            if not (fault := _fault(reply, request.tools)):
-                return reply
-            if not reply.reused:  # otherwise it was an earlier run's error, and this run tries again
-                raise RolloutError(f"the user model failed: {fault}")
+    def _view(self, step: Turn, following: Turn | None) -> Iterator[Message]:
+        if is_from_model(step):
+            if following is None or following.ending in (USER_SAID, USER_CALLED):
+                text = self._protocol.spoken(reply_in(step))
+                yield {"role": "user", "content": text if text.strip() else "(no reply)"}
+        elif step.ending in (USER_SAID, USER_CALLED):
+            yield step.messages[0] | {"role": "assistant"}
+        else:
+            for result in filter(is_user_traffic, step.messages):
+                yield {key: value for key, value in result.items() if key != "requestor"}
 
 
 def is_system(message: Message) -> bool:

@@ -17,6 +17,7 @@ from evalspec.spec.load import Spec
 from evalspec.support import jsonio, secrets
 from evalspec.support.errors import RolloutError
 from evalspec.tools.calls import CallError, masked
+from evalspec.tools.clock import Clock
 from evalspec.tools.web.cache import Cache, CacheUse
 from evalspec.tools.web.corpus import Corpus
 
@@ -83,6 +84,7 @@ class Context:
     question: str = ""
     files: Sequence[str] = ()  # the row's attachments, as paths or data: URIs
     ask: Ask = _no_model
+    clock: Clock = field(default_factory=Clock)
     cache: CacheUse = field(default_factory=CacheUse)
     found: set[str] = field(default_factory=set)  # ids of the corpus's documents that the model was shown
     has_unreached: bool = False  # whether a visit could not reach its site

@@ -61,12 +61,10 @@ class Python(Tool[PythonSettings]):
         for wrapper in (_TAGGED, _FENCED):
             if wrapped := wrapper.fullmatch(code):
                 code = wrapped[1]
-        outcome = await self._sandbox.run(
-            code,
-            seconds=self.settings.timeout,
-            files=await asyncio.to_thread(_contents, context.files),
-            output_bytes=self.settings.max_chars * _MOST_BYTES_PER_CHARACTER,
-        )
+        files = await asyncio.to_thread(_contents, context.files)
+        room = self._sandbox.turn(code, self.settings.timeout, self.settings.max_chars * _MOST_BYTES_PER_CHARACTER)
+        async with context.clock.waiting_for(room) as turn:
+            outcome = await turn.run(files=files)
         return "\n".join(_report(outcome, self.settings.max_chars)) or "The program printed nothing. Use print()."
 
 
