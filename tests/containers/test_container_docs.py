@@ -27,7 +27,7 @@ def test_the_demos_task_is_solvable_and_not_by_doing_nothing(project, podman, se
 
 
 def test_the_pages_repair_becomes_a_predictions_file(project, podman, serve):
-    blocks = BLOCK.findall((ROOT / "docs/containers.md").read_text(encoding="utf-8"))
+    blocks = BLOCK.findall((ROOT / "docs/environments.md").read_text(encoding="utf-8"))
     for _, title, text in blocks:
         if title:
             project.write(title, text)
