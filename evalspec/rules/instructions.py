@@ -1,7 +1,7 @@
 """IFEval's 25 kinds of instruction that a program can verify.
 
 Scores are compared with published ones, so the rules keep the official checker's quirks, less the few that
-docs/instructions.md lists.
+docs/calls-instructions-translation.md lists.
 """
 
 import difflib
@@ -73,7 +73,7 @@ def read_instructions(kinds: object, arguments: object) -> list[Instruction]:
 def _read(kind: object, given: object) -> Instruction:
     if not isinstance(kind, str) or kind not in KINDS:
         close = difflib.get_close_matches(str(kind), KINDS, n=1)
-        hint = f'the nearest is "{close[0]}"' if close else "docs/instructions.md lists the kinds"
+        hint = f'the nearest is "{close[0]}"' if close else "docs/calls-instructions-translation.md lists the kinds"
         raise ValueError(f'the instruction "{kind}" is unknown ({hint})')
     if not isinstance(given, dict):
         raise ValueError(f"the arguments of {kind} are not an object")
