@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from evalspec.core.records import Answer, Grade, Sample
 from evalspec.data.formats import is_table
 from evalspec.data.ideals import LATEX, LIST
-from evalspec.grading import maths_workers
 from evalspec.grading.setup import TemplateSetup
 from evalspec.grading.text_rule import TextRule
 from evalspec.rules import compat, lm_eval
@@ -42,8 +41,10 @@ class Match(TextRule):
         except ValueError as error:
             raise EvalspecError(f"{setup.spec.where('grading.ignore')}: {error}. Correct it.") from None
         if grading.mode == "math":
+            from evalspec.grading import maths_workers  # slow to import
+
             maths_workers.require_library()
-            setup.workers = MOST_WORKERS
+            self._compare, setup.workers = maths_workers.compare, MOST_WORKERS
 
     def on_sample(self, sample: Sample) -> None:
         super().on_sample(sample)
@@ -92,7 +93,7 @@ class Match(TextRule):
     async def _as_mathematics(self, answer: Answer, ideals: list[str]) -> Grade:
         is_extracted = bool(self.reader.pick) and answer.form == ""
         text = self.stated(answer)
-        found = await maths_workers.compare(text, ideals, is_extracted=is_extracted, is_cut_off=answer.is_cut_off)
+        found = await self._compare(text, ideals, is_extracted=is_extracted, is_cut_off=answer.is_cut_off)
         result = None if found.is_equal is None else found.result
         return Grade(answer.id, found.is_equal, found.reason, extracted=result, vote=found.vote)
 

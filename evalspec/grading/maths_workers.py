@@ -1,24 +1,19 @@
 """Compares answers as mathematics in worker processes, so that a slow comparison never holds up the run."""
 
+import gc
 import signal
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
+from evalspec.rules import integers
+from evalspec.rules.integers import Comparison
 from evalspec.support import limits
 from evalspec.support.errors import require
 from evalspec.support.workers import SharedWorkers, WorkerDied, serve
 
-_WORKERS = SharedWorkers(__name__)
+# A new worker spends about five seconds on imports and on teaching its parser, which only much work makes up for.
+_WORKERS = SharedWorkers(__name__, seconds_alone=15)
 _TRIES = 3
-
-
-class Compared(NamedTuple):
-    """`is_equal` is None if no comparison could be made, for the `reason` given."""
-
-    is_equal: bool | None
-    result: str = ""
-    vote: str = ""
-    reason: str = ""
 
 
 def require_library() -> None:
@@ -26,17 +21,19 @@ def require_library() -> None:
         require("math_verify", "math")
 
 
-async def compare(answer: str, ideals: list[str], *, is_extracted: bool, is_cut_off: bool) -> Compared:
+async def compare(answer: str, ideals: list[str], *, is_extracted: bool, is_cut_off: bool) -> Comparison:
     """A comparison whose process the system killed, as when memory is short, is tried again."""
+    if compared := integers.compare(answer, ideals, is_extracted=is_extracted, is_cut_off=is_cut_off):
+        return compared
     request = {"answer": answer, "ideals": ideals, "is_extracted": is_extracted, "is_cut_off": is_cut_off}
     for _ in range(_TRIES):
         try:
-            return Compared(**await _WORKERS.ask(request))
+            return Comparison(**await _WORKERS.ask(request))
         except WorkerDied as death:
             code = death.code
         if code == -signal.SIGPROF:
-            return Compared(None, reason=f"comparing it as mathematics ran out of time ({limits.MATH_SECONDS} s)")
-    return Compared(None, reason=f"the process that compares mathematics ended with code {code}")
+            return Comparison(None, reason=f"comparing it as mathematics ran out of time ({limits.MATH_SECONDS} s)")
+    return Comparison(None, reason=f"the process that compares mathematics ended with code {code}")
 
 
 def _reply(request: dict[str, Any]) -> dict[str, Any]:
@@ -54,4 +51,5 @@ def _reply(request: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # The parser keeps nearly all that it makes, so frequent collections are wasted.
     serve(_reply)

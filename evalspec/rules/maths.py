@@ -4,22 +4,24 @@ A comparison can take for ever, and importing this module takes a second, so onl
 """
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import math_verify
-import math_verify.grader
 import sympy
 
+from evalspec.rules import maths_library
 from evalspec.rules.boxes import boxed
 from evalspec.rules.denials import ends_by_denying, without_denied
 from evalspec.rules.formula_lists import items, with_both_signs
 from evalspec.rules.huge_numbers import with_huge_named
+from evalspec.rules.integers import Comparison
 from evalspec.rules.numbers import NOT_A_UNIT, plain_fractions, without_latex_style
 from evalspec.rules.result import statements
-from evalspec.rules.text import normalize, plain_typography, without_emphasis
+from evalspec.rules.text import as_typed, without_emphasis
 
-# How far a rounded decimal may be from the value that it stands for, besides agreeing to six places.
-_RELATIVE_ERROR = 1e-4
+maths_library.adjust()
+
 # The library searches a long text slowly, so it gets the last paragraphs, of about this many characters.
 _END_OF_REPLY = 3000
 # A reply this short, with no sentence in it, is a formula with or without its dollar signs.
@@ -55,14 +57,6 @@ _BASE = re.compile(r"(?<![A-Za-z\\^_{])\d[\dA-F]*[)}]?_\{?(\d+)")
 _UNIT = re.compile(r"(?<![A-Za-z\\])([ap])\.?m\b\.?\s*\Z|[\d}] +(mm|cm|km|m|mg|kg|g|ft|in)(?:\^\{?\d\}?)?\s*\Z", re.I)
 
 
-class Comparison(NamedTuple):
-    is_equal: bool
-    # The result as the reply wrote it, or "" if it gave none.
-    result: str
-    # One spelling for results that are the same, for a majority vote.
-    vote: str
-
-
 class _Formula(NamedTuple):
     # A value if it could be parsed, then its text: what math_verify.verify compares.
     forms: list[Any]
@@ -75,9 +69,9 @@ _NO_RESULT = _Formula([], "")
 
 def compare(answer: str, ideals: list[str], *, is_extracted: bool, is_cut_off: bool = False) -> Comparison:
     """Whether the answer equals an ideal. Unless it `is_extracted`, it is a whole reply whose result is found first."""
-    given = _formula(answer) if is_extracted else _result(plain_typography(normalize(answer)), is_cut_off=is_cut_off)
+    given = _formula(answer) if is_extracted else _result(as_typed(answer), is_cut_off=is_cut_off)
     if not given.text:
-        return Comparison(False, "", "")
+        return Comparison(False)
     is_equal = any(_equal(given, _formula(ideal)) for ideal in ideals)
     return Comparison(is_equal, given.text, _vote(given))
 
@@ -143,9 +137,10 @@ def _as_found(forms: list[Any]) -> _Formula:
     return _formula(text) if _PERCENT.search(text) or with_both_signs(text) != text else _Formula(forms, text)
 
 
+@lru_cache(maxsize=4096)  # Ideals come again with every rollout, and results often do.
 def _formula(text: str) -> _Formula:
     """The text as one formula. Without dollar signs the library would pick a number out of it."""
-    text = plain_typography(normalize(boxed(text) or text)).removesuffix(".")
+    text = as_typed(boxed(text) or text).removesuffix(".")
     if text.startswith("**"):
         text = without_emphasis(text)
     text = " ".join(_DELIMITER.sub("", text).split())
@@ -220,25 +215,3 @@ def _vote(given: _Formula) -> str:
     if isinstance(value, sympy.Expr) and not value.is_Matrix and value.is_number:
         return " ".join([str(value.doit().evalf(12)), *_BASE.findall(given.text)])
     return str(value)
-
-
-_library_numeric_eq = math_verify.grader.sympy_numeric_eq
-
-
-def _numeric_eq(a: Any, b: Any, *precision: int) -> bool:
-    """The library rounds to six places, so that it finds all small numbers equal."""
-    if not _library_numeric_eq(a, b, *precision):
-        return False
-    if not (getattr(a, "is_number", False) and getattr(b, "is_number", False)):
-        return True
-    if a.has(sympy.UnevaluatedExpr) or b.has(sympy.UnevaluatedExpr):  # A percentage, which has two values.
-        return True
-    x, y = a.doit().evalf(30), b.doit().evalf(30)
-    # Only a decimal that stands for a fraction or a root has been rounded.
-    is_rounded = a.has(sympy.Float) != b.has(sympy.Float) and not (a.is_Integer or b.is_Integer)
-    error = _RELATIVE_ERROR if is_rounded else 1e-14
-    return bool(x == y or abs(x - y) <= error * max(abs(x), abs(y)))
-
-
-# Replaced in place, since the library calls it for each item of a set, an interval or a matrix.
-math_verify.grader.sympy_numeric_eq = _numeric_eq

@@ -7,6 +7,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,27 +18,52 @@ from typing import Any, Self
 MOST_WORKERS = min(4, os.cpu_count() or 1)
 
 
+class WorkerProcess:
+    """Runs a module that calls `serve`. Raises OSError if it cannot be started."""
+
+    def __init__(self, module: str) -> None:
+        self.cpu_seconds = 0.0
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,  # Out of reach of the Ctrl-C that lets rollouts in flight finish.
+        )
+
+    def ask(self, request: object) -> dict[str, Any] | None:
+        """Waits for the reply. None if the process has died, as when another thread stops it."""
+        assert self.process.stdin and self.process.stdout
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(json.dumps(request).encode() + b"\n")
+            self.process.stdin.flush()
+        line = self.process.stdout.readline()
+        if not line.endswith(b"\n"):
+            return None
+        reply, self.cpu_seconds = json.loads(line)
+        return dict(reply)
+
+    def stop(self) -> int:
+        """Gives its exit code."""
+        with suppress(BrokenPipeError), self.process:
+            self.process.kill()
+        return self.process.wait()
+
+
 @dataclass
 class Worker:
-    process: asyncio.subprocess.Process
+    process: WorkerProcess
 
     @classmethod
     async def start(cls, module: str) -> Self:
-        """Runs a module that calls `serve`. Raises OSError."""
-        process = await asyncio.create_subprocess_exec(*_command(module), limit=sys.maxsize // 2, **_options())
-        return cls(process)
+        return cls(WorkerProcess(module))
 
     async def ask(self, request: object) -> dict[str, Any] | None:
-        """The reply, or None if the process has died."""
-        assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(json.dumps(request).encode() + b"\n")
-        line = await self.process.stdout.readline()
-        return json.loads(line) if line.endswith(b"\n") else None
+        return await asyncio.to_thread(self.process.ask, request)
 
     async def stop(self) -> None:
-        with suppress(ProcessLookupError):
-            self.process.kill()
-        await self.process.communicate()
+        self.process.stop()
 
 
 class WorkerDied(Exception):
@@ -45,64 +72,46 @@ class WorkerDied(Exception):
 
 
 class SharedWorkers:
-    """A few workers for the whole process, started when first needed and kept until it ends.
+    """A few workers for the whole process, kept until it ends. The first has no help for `seconds_alone` of CPU.
 
     Threads wait on them, so they belong to no event loop, and serve every job and every later call from Python.
     """
 
-    def __init__(self, module: str) -> None:
-        self._module = module
+    def __init__(self, module: str, seconds_alone: float) -> None:
+        self._module, self._seconds_alone = module, seconds_alone
         self._begin()
         os.register_at_fork(after_in_child=self._begin)  # A child has neither our threads nor any right to our pipes.
         atexit.register(self._stop_idle)
 
     async def ask(self, request: object) -> dict[str, Any]:
         """Raises WorkerDied, or OSError if none can be started."""
-        return await asyncio.wrap_future(self._threads.submit(self._ask, json.dumps(request).encode() + b"\n"))
+        return await asyncio.wrap_future(self._threads.submit(self._ask, request))
 
     def _begin(self) -> None:
-        self._threads = ThreadPoolExecutor(MOST_WORKERS)
-        self._idle: list[subprocess.Popen[bytes]] = []
+        self._threads, self._places = ThreadPoolExecutor(MOST_WORKERS), threading.Semaphore()
+        self._idle: list[WorkerProcess] = []
 
-    def _ask(self, request: bytes) -> dict[str, Any]:
-        process = self._take()
-        assert process.stdin and process.stdout
-        with suppress(BrokenPipeError):
-            process.stdin.write(request)
-            process.stdin.flush()
-        line = process.stdout.readline()
-        if not line.endswith(b"\n"):
-            process.communicate()
-            raise WorkerDied(process.returncode)
-        self._idle.append(process)
-        reply: dict[str, Any] = json.loads(line)
-        return reply
+    def _ask(self, request: object) -> dict[str, Any]:
+        with self._places:
+            worker = self._take()
+            reply = worker.ask(request)
+            if reply is None or worker.cpu_seconds > self._seconds_alone:
+                self._places.release()
+            if reply is None:
+                raise WorkerDied(worker.stop())
+            self._idle.append(worker)
+            return reply
 
-    def _take(self) -> subprocess.Popen[bytes]:
+    def _take(self) -> WorkerProcess:
         with suppress(IndexError):
-            while (process := self._idle.pop()).poll() is not None:
-                process.communicate()
-            return process
-        return subprocess.Popen(_command(self._module), **_options())
+            while (worker := self._idle.pop()).process.poll() is not None:
+                worker.stop()
+            return worker
+        return WorkerProcess(self._module)
 
     def _stop_idle(self) -> None:
-        for process in self._idle:
-            process.kill()
-            process.communicate()
-
-
-def _command(module: str) -> list[str]:
-    return [sys.executable, "-P", "-m", module]
-
-
-def _options() -> dict[str, Any]:
-    return {
-        "stdin": subprocess.PIPE,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.DEVNULL,
-        "env": {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-        "start_new_session": True,  # Out of reach of the Ctrl-C that lets rollouts in flight finish.
-    }
+        for worker in self._idle:
+            worker.stop()
 
 
 def serve(reply: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
@@ -110,4 +119,4 @@ def serve(reply: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies, sys.stdout = sys.stdout, sys.stderr
     for line in sys.stdin.buffer:
-        print(json.dumps(reply(json.loads(line))), file=replies, flush=True)
+        print(json.dumps([reply(json.loads(line)), time.process_time()]), file=replies, flush=True)
