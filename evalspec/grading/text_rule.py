@@ -9,6 +9,7 @@ from evalspec.data.ideals import LATEX, LIST, NUMBER, Ambiguity, ambiguous_ideal
 from evalspec.grading.eval import Eval
 from evalspec.grading.reading import READING
 from evalspec.grading.setup import TemplateSetup
+from evalspec.rules.extract import answer_tag
 from evalspec.rules.spellings import is_amount, is_boolean, plain_amounts
 from evalspec.rules.text import answer_forms, ideal_forms, plain_text
 from evalspec.support.errors import log
@@ -44,11 +45,11 @@ class TextRule(Eval):
 
     def stated(self, answer: Answer) -> str:
         """The text in which to look for an ideal. An extractor has already minded that a reply was cut off."""
-        if self.reader.pick or not answer.is_cut_off:
+        if self.reader.pick or not answer.is_cut_off or (answer.form == "tags" and answer_tag(answer.reply)):
             return answer.text
-        from evalspec.rules.cut_off import settled  # slow to import, and seldom needed
+        from evalspec.rules.cut_off import settled, stated_text  # slow to import, and seldom needed
 
-        return settled(answer.text).strip()
+        return settled(answer.text).strip() if self.grading.mode == "math" else stated_text(answer.text)
 
     def passes(self, rule: Callable[[str, str], bool], text: str, ideals: list[str], sample: Sample) -> bool:
         """Whether the rule passes any form of the answer for any form of an ideal."""

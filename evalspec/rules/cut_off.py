@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from evalspec.rules.final_answer import final_answer
 from evalspec.rules.result import stated_number, statements
 
 _CLAUSE_END = re.compile(
@@ -14,6 +15,14 @@ _WEIGHS = re.compile(
     re.I,
 )
 _LOOSE_END = re.compile(r"\bor\b(?: \S*){0,2}\Z|(?:[\d)] ?[-+/×÷^=]|\d \*|\\(?:times|cdot|pm)) ?\Z")
+# A greeting such as "Sure!", or a line that ends in a colon, only leads up to it.
+_FIRST_SENTENCE = re.compile(r"(?:[!:]\**\s+|.)*?(?:\.(?=\s+[^a-z\d])|[。।\n]|\Z)")
+_LONGEST_SENTENCE = 2000
+_WORKING = re.compile(
+    r"\A\W*(?:first\b|step\b|1[.)] |okay\b|hmm)|\b(?:then|so far|let(?:'s| me| us)|(?:we|I) (?:need|must|know|start))\b"
+    r"|[\d)] ?=|首先|然后",
+    re.I,
+)
 # One number, letter or word, such as a reply names many of on its way.
 _MENTION = re.compile(r"\W{0,4}\w(?:[\w.,/]){0,40}\W{0,4}")
 _REGEX_SYNTAX = re.compile(r"\\.|\[[^\]]*\]|\{[\d,]*\}|\(\?(?:P<\w+>|[a-zA-Z]+[:)])")
@@ -27,6 +36,16 @@ def settled(reply: str) -> str:
     if _LOOSE_END.search(clauses[-1][-100:]):
         clauses.pop()
     return "".join("\n" if _WEIGHS.search(clause) and "\\boxed" not in clause else clause for clause in clauses)
+
+
+def stated_text(reply: str) -> str:
+    """What it gives as its answer, and its first sentence unless that is a step of the working."""
+    reply = settled(reply).strip()
+    first = _FIRST_SENTENCE.match(reply, 0, _LONGEST_SENTENCE)
+    assert first
+    stated = next((statement.text for statement in statements(reply, is_cut_off=True)), "") or final_answer(reply)
+    kept = [text.strip() for text in (first[0], stated) if not _WORKING.search(text)]
+    return "\n".join(text for text in dict.fromkeys(kept) if text)
 
 
 def stated_only(pick: Callable[[str], str], name: str, reply: str) -> str:

@@ -33,6 +33,13 @@ MENTIONS = {
     "12": True,
     "It is 12. Perhaps you would like": True,
     "There are 12 of them, and they": True,
+    "Sure! Here is the count:\n\nThere are 12. They": True,
+    "Take 5 and 7.\nThe answer is 12. To check, take 5": True,
+    "Take 5 and 7. So \\boxed{12}. To check": True,
+    "She buys 12 eggs, and then": False,
+    "First she buys 12 eggs. Then she": False,
+    "She has 5 + 7 = 12": False,
+    "She goes to the market. There she sees 12 eggs and": False,
 }
 CASES = [
     ({"grading": {"extract": "number", "mode": "number"}}, "12", NUMBERS),
@@ -47,6 +54,14 @@ CASES = [
     ({"template": "includes"}, "12", MENTIONS),
     ({"template": "fuzzy"}, "12", MENTIONS),
     ({"template": "fuzzy"}, "New York", {"New": False, "New York is where": True}),
+    (
+        {"template": "includes"},
+        "Lima",
+        {
+            "Peru is old. The answer is Lima. It dates from 1535 and": True,
+            "Peru has many cities.\n- Lima\n- Cus": False,
+        },
+    ),
     ({"template": "json"}, [1, 2], {"[1, 2]": True, "```json\n[1, 2]\n`": True, "```json\n[1, 2": False}),
 ]
 
