@@ -5,67 +5,28 @@ from collections.abc import Sequence
 from itertools import pairwise
 from string import ascii_uppercase
 
-from evalspec.rules.options import HIDDEN_TEXT, opens_several, position_named, without_texts
-from evalspec.rules.phrases import (
-    FOREIGN_ANSWER,
-    FOREIGN_IS,
-    FOREIGN_IS_RIGHT,
-    FOREIGN_RIGHT_OPTION,
-    FOREIGN_WRONG,
-    LETTERED_NOUNS,
-    SECOND_THOUGHTS,
-)
+from evalspec.rules.cues import STATES, SUGGESTS, SUGGESTS_WITHOUT_VERB, Cues
+from evalspec.rules.options import HIDDEN_TEXT, OptionTexts
+from evalspec.rules.phrases import FOREIGN_IS_RIGHT, FOREIGN_WRONG, LETTERED_NOUNS, SECOND_THOUGHTS
 from evalspec.rules.text import as_typed, in_spaced_word
 
 _USUAL_LETTERS = "ABCDEFGHIJ"
 _LOOK_BACK = 16
 
+# Each branch starts with a literal, so that the search skips through other text.
 _MARKUP = re.compile(
-    r"\\(?:(?:text|math)[a-z]{0,4}|boldsymbol|underline|bf\b|[()\[\]])|(?P<subscript>(?<=[A-Za-z])_\{)|[*_`$\"{}]"
-    r"|#(?:#+|(?<![A-Za-z]#))|</?(?:[biu]|strong|em|code|mark|span)>"
+    r"\\(?:(?:text|math)[a-z]{0,4}|boldsymbol|underline|bf\b|[()\[\]])|_(?P<subscript>(?<=[A-Za-z]_)\{)?"
+    r"|\*|`|\$|\"|\{|\}|#(?:#+|(?<![A-Za-z]#))|</?(?:[biu]|strong|em|code|mark|span)>"
 )
 _BOX = re.compile(r"\\(?:boxed|fbox)\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\}){1,200})\}")
 # It opens with a letter that is no label, as the "C." of "C. x = 2" would be.
 _EQUATION = re.compile(r"\W*[A-Za-z](?![A-Za-z]|[.):][ \\~]|[ \\]+\().*[=<>]")
 _BOXES_JOINED = re.compile(r"(\\boxed \(?([A-J])\)? ?(?:[,;&/]|,? ?(?:and|or))? ?)\\boxed (?=\(?(?!\2)[A-J]\b)")
-_SPACES = re.compile(r"[^\S\n]+")
+_SPACES = re.compile(r"[^\S\n](?:[^\S\n]+|(?<! ))")  # a single plain one needs no replacing
 # The guards rule out U.S.A., e.g., °C, I'm, C++ and A-level.
 _LETTER = re.compile(r"(?<![A-Za-z\d°\\])(?<![A-Za-z][.'-])[A-Za-z](?![A-Za-z\d+#]|[.'-][A-Za-z])")
 
-# What announces a choice. Each of these patterns ends just before the letter.
-_OPTION = (
-    "option|choice|letter|opci[óo]n|opzione|opção|optie|alternativa|letra|lettre|lettera|pilihan|opsi|вариант"
-    "|选项|ข้อ|विकल्प|الخيار"
-)
-_ADVERB = "therefore|thus|clearly|probably|likely|(?<=ist )also|somit|daher|donc|por (?:lo )?tanto|quindi|portanto"
-_ARTICLE = rf"la(?= )|die|l'|(?-i:a)(?= (?:{_OPTION}|\(?(?-i:[A-Z])\b))"
-_DECORATION = r"(?:[^\w.,;?!。\\<+-]|<(?=[A-Z]>)|-+[ >]){0,40}"
-_BEFORE_LETTER = rf"[\s:]*(?:(?:(?:, )?(?:{_ADVERB})|{_OPTION}|{_ARTICLE}),? ?){{0,3}}{_DECORATION}"
-_ANSWER = r"(?<!wrong )(?<!incorrect )(?<!each )(?<!other )(?<!every )(?<!if the )(?<!whether the )answer"
-_STATES = re.compile(
-    "(?:"
-    rf"(?:{_ANSWER}|(?:correct|right|best|my|final) (?:option|choice|letter))(?: to th\w+ question| here)?"
-    r"(?: is| (?:would|should|must|will|seems to|appears to) be| ?[:=\n—-])"
-    r"|\b(?:I|we)(?:'(?:ll|d)| will| would| should| must)? (?:choose|pick|select|go with)"
-    r"|\\boxed|<answer>|(?:^|\n)(?:option|choice|ans) ?:"
-    r"|(?:答案|正确选项|正確選項)(?:应该|应|應該|應)?[是为為]?|(?:我|故|所以|因此)[选選][择擇]?|(?:答え|正解)は?|답은?"
-    rf"|(?:{FOREIGN_ANSWER}|{FOREIGN_RIGHT_OPTION})(?:{FOREIGN_IS}| ?\n)"
-    f"){_BEFORE_LETTER}",
-    re.I,
-)
-# These words also come up where the other options are explained.
-_SUGGESTS = re.compile(
-    r"(?:\b(?<!not )(?<!n't )(?<!tempting to )(?:choose|pick|select|go with)|(?<![不误誤])[选選][择擇]?"
-    r"|(?:correct|right|best) (?:statement|one|response|fit|match) is|(?:^|\n)correct:|\brichtig ist"
-    r"|\b(?:(?:I think|I believe|wait|actually),? (?:it's|it is|it should be)|wait,)(?= \(?[A-J]\)?(?:[.!\n]|\Z))"
-    rf"|{_ANSWER}(?: is|:) (?![^.\n(]{{0,60}}\bnot\b)[^.\n(]{{2,60}} \("  # The answer is Paris (C).
-    rf"){_BEFORE_LETTER}",
-    re.I,
-)
-# As in "Cevap C." and "उत्तर C है", but not "Antwort A ist falsch".
-_SUGGESTS_WITHOUT_VERB = re.compile(
-    rf"{FOREIGN_ANSWER} \(?(?=[A-Z]\)?(?:[.\n]|\Z| : | है|'d[iı]r| şıkkıd| seçeneğid))", re.I
-)
+# What shows how firmly a letter is chosen.
 _CALLED_RIGHT = re.compile(
     r"\)? (?:is (?:correct|right|the (?:(?:correct|right|best) )?(?:answer|option|choice|one))\b|是正确)"
     rf"|\)? (?!is ){FOREIGN_IS_RIGHT}|[.):] (?:(?i:correct)[.!,:\n]|[✅✓✔])"
@@ -165,12 +126,12 @@ def choice(text: str, letters: str = _USUAL_LETTERS, *, options: Sequence[str] =
     `letters` are the capitals that name an option, and `options` the texts that they stand for, if those are known.
     The result is "" where the reply commits to none. One that is cut off commits to none that it merely mentions.
     """
-    text = _readable(text, [_without_markup(as_typed(option)) for option in options], is_cut_off)
-    after_statement = {cue.end() for cue in _STATES.finditer(text)}
-    after_suggestion = {cue.end() for cues in (_SUGGESTS, _SUGGESTS_WITHOUT_VERB) for cue in cues.finditer(text)}
+    cues = _readable(text, OptionTexts([_without_markup(as_typed(option)) for option in options]), is_cut_off)
+    after_statement = set(cues.ends(STATES))
+    after_suggestion = {*cues.ends(SUGGESTS), *cues.ends(SUGGESTS_WITHOUT_VERB)}
     stated = suggested = None
     mentions = []
-    for found in _LETTER.finditer(text):
+    for found in _LETTER.finditer(cues.text):
         start = found.start()
         is_offered = found[0].upper() in letters
         # A reply that states an E where there are four options has not chosen a letter that it only mentions.
@@ -194,31 +155,32 @@ def choice(text: str, letters: str = _USUAL_LETTERS, *, options: Sequence[str] =
     return chosen[0].upper()
 
 
-def _readable(reply: str, options: list[str], is_cut_off: bool) -> str:
+def _readable(reply: str, options: OptionTexts, is_cut_off: bool) -> Cues:
     """The reply without markup, and with a letter wherever an option's text is given as the answer."""
     text = _without_markup(_BOX.sub(lambda box: _box(box[1], options), as_typed(reply)))
     text = _BOXES_JOINED.sub(r"\1", text)
-    pieces, done = [], 0
-    for start in [0, *(cue.end() for cue in _STATES.finditer(text))]:
+    cues, pieces, done = Cues(text), [], 0
+    for start in [0, *cues.ends(STATES)]:
         if start >= done and (answer := _answer_at(text, start, options, is_cut_off)):
             pieces += [text[done:start], answer[0]]
             done = answer[1]
-    return without_texts("".join([*pieces, text[done:]]), options)
+    readable = options.hidden_in("".join([*pieces, text[done:]]))
+    return cues if readable == text else Cues(readable)
 
 
-def _answer_at(text: str, start: int, options: list[str], is_cut_off: bool) -> tuple[str, int] | None:
+def _answer_at(text: str, start: int, options: OptionTexts, is_cut_off: bool) -> tuple[str, int] | None:
     """The letters for an answer that is options' texts or a run such as BD, and where that answer ends."""
-    reach = start + 2 * max(map(len, options), default=0) + _LOOK_BACK
+    reach = start + 2 * max(map(len, options.texts), default=0) + _LOOK_BACK
     ends = [end.start() for end in _ENDS_ANSWER.finditer(text, start, reach) if end.start() < reach]
-    for end in reversed(ends) if options else ():
+    for end in reversed(ends) if options.texts else ():
         given = text[start:end]
         if not start and text[end:] not in ("", ".", "!"):  # with no word that announces it, it is the whole reply
             continue
-        if (position := position_named(given, options)) is not None:
-            is_unfinished = is_cut_off and end == len(text) and opens_several(given, options)
+        if (position := options.position_of(given)) is not None:
+            is_unfinished = is_cut_off and end == len(text) and options.opens_several(given)
             return None if is_unfinished else (f"{ascii_uppercase[position]})", end)
         if len(parts := _BETWEEN_OPTIONS.split(given)) > 1:
-            named = [position for part in parts if (position := position_named(part, options)) is not None]
+            named = [position for part in parts if (position := options.position_of(part)) is not None]
             if len(named) == len(parts):
                 return " or ".join(ascii_uppercase[position] for position in named), end
     run = _RUN_OF_LETTERS.match(text, start)
@@ -229,8 +191,8 @@ def _without_markup(text: str) -> str:
     return _SPACES.sub(" ", _MARKUP.sub(_keep_apart, text)).strip()
 
 
-def _box(content: str, options: list[str]) -> str:
-    if (position := position_named(_without_markup(content), options)) is not None:
+def _box(content: str, options: OptionTexts) -> str:
+    if (position := options.position_of(_without_markup(content))) is not None:
         content = ascii_uppercase[position]
     return " " if _EQUATION.match(_MARKUP.sub("", content)) else rf"\boxed{{{content}}}"
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from functools import cache
+from functools import cache, lru_cache
 
 from evalspec.rules.locales import plain_scales
 from evalspec.rules.numbers import number_key, number_spans, plain_signs
@@ -29,7 +29,8 @@ _SIGNED_WORD = (
 )
 # Those words, and blood groups, notes and roots that are spelt out: O negative, B flat, sqrt(2).
 _NAME = re.compile(
-    rf"(?<![A-Za-z\d_À-ɏ.'’])(?:(?P<signed>{_SIGNED_WORD})|(?P<group>AB|[ABO])[ -](?P<rhesus>positive|negative)\b"
+    r"(?<![A-Za-z\d_À-ɏ.'’])(?![a-z]{2,}+[ ,.](?![Aa]\b)|\s)"  # Ruling out ordinary words at once saves time.
+    rf"(?:(?P<signed>{_SIGNED_WORD})|(?P<group>AB|[ABO])[ -](?P<rhesus>positive|negative)\b"
     r"|(?P<note>[A-G])(?:-|(?<!A) | (?=\w+(?: m(?:aj|in)or|\W*\Z)))(?P<accidental>flat|sharp)\b"
     r"|(?:√|\\?sqrt)[({]?(?P<root>\d++)(?![.,]\d)"
     rf"|(?P<noun>(?i:{LETTERED_NOUNS}) )[Aa]\b(?<! a(?= ))|(?P<nutrient>(?i:vitamin|hepatitis) )a\b|{_LETTER_A})"
@@ -75,7 +76,7 @@ def fuzzy(answer: str, ideal: str, *, is_cut_off: bool = False) -> bool:
     given, wanted = set(_words(answer)), set(_words(ideal))
     if not (given and wanted and (_covers(given, wanted) or (not is_cut_off and _covers(wanted, given)))):
         return False
-    signs = ((_signs(kind, answer), _signs(kind, ideal)) for kind in _SIGNS)
+    signs = ((_signs(kind, answer), of_ideal) for kind in _SIGNS if (of_ideal := _signs(kind, ideal)))
     return not any(some - others and others - some for some, others in signs)
 
 
@@ -110,6 +111,7 @@ def _tokens(text: str) -> list[str]:
     return [token for word in words for token in (word if is_unspaced(word[0]) else (word,))]
 
 
+@lru_cache(maxsize=16)  # An answer is compared twice with each ideal.
 def _words(text: str) -> list[str]:
     text, names = _take_names(plain_scales(plain_signs(text)))
     numbers, rest, done = [], [], 0
@@ -118,7 +120,8 @@ def _words(text: str) -> list[str]:
         rest.append(text[done:start])
         done = end
     letters = " ".join([*rest, text[done:]]).translate(_LETTERS)
-    letters = _SPELT_WITH_SCALE.sub(lambda found: found[0].replace(" ", ""), letters)  # two million is not two
+    if "hundred" in letters or "thousand" in letters or "illion" in letters:
+        letters = _SPELT_WITH_SCALE.sub(lambda found: found[0].replace(" ", ""), letters)  # two million is not two
     words = letters.split() if letters.isascii() else _script_run().findall(letters)
     without_articles = [word for word in words if word not in _ARTICLES]
     return [*without_articles, *numbers, *names] or words

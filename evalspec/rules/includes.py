@@ -1,10 +1,9 @@
 """The includes template's rule."""
 
 import unicodedata
-from collections.abc import Iterator
 
 from evalspec.rules.numbers import number_spans, plain_signs
-from evalspec.rules.text import splits_word
+from evalspec.rules.text import places, splits_word
 
 
 def includes(answer: str, ideal: str) -> bool:
@@ -14,7 +13,7 @@ def includes(answer: str, ideal: str) -> bool:
         return False
     size = len(ideal)
     if _is_short_word(ideal):
-        return any(not (splits_word(answer, at) or splits_word(answer, at + size)) for at in _places(answer, ideal))
+        return any(not (splits_word(answer, at) or splits_word(answer, at + size)) for at in places(answer, ideal))
     if not any(map(str.isdecimal, ideal)):
         return True
 
@@ -27,7 +26,7 @@ def includes(answer: str, ideal: str) -> bool:
     negative = ideal[0] == "-" and next(number_spans(ideal))[0] == 0
     return any(
         not (inside_number[at] or inside_number[at + size]) and (not negative or at in signs)
-        for at in _places(answer, ideal)
+        for at in places(answer, ideal)
     )
 
 
@@ -35,9 +34,3 @@ def _is_short_word(text: str) -> bool:
     if len(text) > 3 or not text.isalpha():
         return False
     return text.isascii() or all(unicodedata.name(char, "").startswith("LATIN") for char in text)
-
-
-def _places(text: str, part: str) -> Iterator[int]:
-    at = -1
-    while (at := text.find(part, at + 1)) >= 0:
-        yield at

@@ -8,6 +8,7 @@ from string import ascii_uppercase
 HIDDEN_TEXT = "\ufffc"
 
 _LONE_LETTER = re.compile(r"\b[A-Z]\b|\([a-z]\)")
+_LABEL = re.compile(r"\(?([A-Z])[.):] ")
 _AFTER_LABEL = r"\b{letter}(?:\)|[.:]| -|(?= \()) \(?"
 _BY_POSITION = re.compile(
     r"""\b(?:all|none|both|neither|any|either|each|of|the)\ (?:(?:option|choice|answer|statement)s?\ )?
@@ -31,37 +32,39 @@ _ABOUT_LETTERS = re.compile(
 _BOTH = re.compile(r"(?i:both|n?either) \(?([A-Za-z])\)? (?i:and|&|n?or) \(?([A-Za-z])\b")
 
 
-def position_named(answer: str, options: Sequence[str]) -> int | None:
-    """Of the one option whose text is the whole answer. A letter that stands for an option is not read as a text."""
-    given = _bare(answer)
-    if not given or (len(given) == 1 and given.upper() in ascii_uppercase[: len(options)]):
-        return None
-    found = [position for position, option in enumerate(options) if _bare(option).casefold() == given.casefold()]
-    if len(found) > 1:
-        found = [position for position in found if _bare(options[position]) == given]
-    return found[0] if len(found) == 1 else None
+class OptionTexts:
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.texts, self._folded = texts, [_bare(text).casefold() for text in texts]
 
+    def position_of(self, answer: str) -> int | None:
+        """Of the one whose text is the whole answer. A letter that stands for an option is not read as a text."""
+        given = _bare(answer)
+        if not given or (len(given) == 1 and given.upper() in ascii_uppercase[: len(self.texts)]):
+            return None
+        found = [position for position, folded in enumerate(self._folded) if folded == given.casefold()]
+        if len(found) > 1:
+            found = [position for position in found if _bare(self.texts[position]) == given]
+        return found[0] if len(found) == 1 else None
 
-def opens_several(answer: str, options: Sequence[str]) -> bool:
-    """Whether an answer that stops short could have become more than one option's text."""
-    return sum(_bare(option).casefold().startswith(_bare(answer).casefold()) for option in options) > 1
+    def opens_several(self, answer: str) -> bool:
+        """Whether an answer that stops short could have become more than one option's text."""
+        return sum(folded.startswith(_bare(answer).casefold()) for folded in self._folded) > 1
+
+    def hidden_in(self, reply: str) -> str:
+        """The reply with these hidden, so that neither their letters nor their words are taken for its own."""
+        lettered = zip(ascii_uppercase, self.texts, strict=False)
+        for letter, option in sorted(lettered, key=lambda pair: -len(pair[1])):
+            label = _LABEL.match(option)  # data may repeat the letter
+            text = (option[label.end() :] if label and label[1] == letter else option).rstrip(".")
+            if text in reply and len(_bare(text)) >= 2:
+                before = r"(?<!\w)" if _LONE_LETTER.search(text) else _AFTER_LABEL.format(letter=letter)
+                reply = _hide(reply, text, re.compile(rf"{before}\Z"))
+        return reply
 
 
 def _bare(text: str) -> str:
     inner = text.strip().lstrip("(['").rstrip(")]'.。 ")
-    return "".join(re.sub(r"(?i)\Athe ", "", inner).split())
-
-
-def without_texts(reply: str, options: Sequence[str]) -> str:
-    """The reply with the options' texts hidden, so that neither their letters nor their words are taken for its own."""
-    lettered = zip(ascii_uppercase, options, strict=False)
-    for letter, option in sorted(lettered, key=lambda pair: -len(pair[1])):
-        text = re.sub(rf"\A\(?{letter}[.):] ", "", option).rstrip(".")  # data may repeat the letter
-        if len(_bare(text)) < 2 or text not in reply:
-            continue
-        before = r"(?<!\w)" if _LONE_LETTER.search(text) else _AFTER_LABEL.format(letter=letter)
-        reply = _hide(reply, text, re.compile(rf"{before}\Z"))
-    return reply
+    return "".join((inner[4:] if inner[:4].lower() == "the " else inner).split())
 
 
 def _hide(reply: str, text: str, before: re.Pattern[str]) -> str:

@@ -3,6 +3,7 @@
 import re
 import string
 import unicodedata
+from collections.abc import Iterator
 
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no space after a word, nor Korean before a particle.
 UNSPACED = (
@@ -41,6 +42,12 @@ _EMPHASIS = re.compile(
 def holds(text: str, marker: str) -> bool:
     """`marker in text`, for a marker that starts with a rare character, which is ten times quicker to look for."""
     return marker[0] in text and marker in text
+
+
+def places(text: str, part: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(part, at + 1)) >= 0:
+        yield at
 
 
 def normalize(text: str) -> str:
