@@ -1,12 +1,13 @@
 """The time and memory of a run on 2,000 rows with 1 GB of images in Parquet, and of resuming it."""
 
-import os
 import subprocess
 import sys
 import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from command import cost_of
 
 MOST_MEMORY = 400
 SPEC = "template: match\ndata: {path: data.parquet, fields: {files: image}}\n"
@@ -35,18 +36,6 @@ class SaysYes(BaseHTTPRequestHandler):
         pass
 
 
-def measure(folder: str, port: int) -> tuple[float, float]:
-    """Seconds of processor time, and megabytes."""
-    model = ["model=m", f"model.base_url=http://127.0.0.1:{port}/v1"]
-    command = [sys.executable, "-m", "evalspec", "run", "spec.yaml", *model]
-    variables = os.environ | {"EVALSPEC_CACHE": f"{folder}/cache"}
-    process = subprocess.Popen(command, cwd=folder, env=variables, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("The run failed.")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
-
-
 def main() -> None:
     ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(("127.0.0.1", 0), SaysYes)
@@ -54,10 +43,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "spec.yaml").write_text(SPEC, encoding="utf-8")
         subprocess.run([sys.executable, "-c", WRITE], cwd=folder, check=True)
-        first, again = measure(folder, server.server_port), measure(folder, server.server_port)
-    print(f"run: {first[0]:.1f} s, {first[1]:.0f} MB (at most {MOST_MEMORY})")
-    print(f"resume: {again[0]:.1f} s ({again[0] / first[0]:.2f} of the run), {again[1]:.0f} MB")
-    sys.exit(max(first[1], again[1]) > MOST_MEMORY)
+        command = "run", "spec.yaml", "model=m", f"model.base_url=http://127.0.0.1:{server.server_port}/v1"
+        first, again = cost_of(folder, *command), cost_of(folder, *command)
+    print(f"run: {first.seconds:.1f} s, {first.megabytes:.0f} MB (at most {MOST_MEMORY})")
+    print(f"resume: {again.seconds:.1f} s ({again.seconds / first.seconds:.2f} of the run), {again.megabytes:.0f} MB")
+    sys.exit(max(first.megabytes, again.megabytes) > MOST_MEMORY)
 
 
 if __name__ == "__main__":

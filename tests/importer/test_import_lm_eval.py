@@ -330,6 +330,26 @@ def test_only_picks_tasks_groups_and_tags(imported, only, written):
     assert sorted(imported(*GROUPS, only=only).files) == [f"{name}.yaml" for name in written]
 
 
+@pytest.mark.parametrize("only", ["family", "Twin", "caf*", "café", "late"])
+def test_only_writes_what_a_whole_import_does_and_parses_no_other_file(project, imported, only):
+    project.write("tasks/base/_template", json.dumps(TASK | {"tag": "family"}))
+    tasks = [
+        "include: base/_template\ntask: plain\n",
+        "include:\n  - base/_template\ntask: listed\n",
+        {"task": "Twin"},
+        {"task": "twin"},
+        {"task": "café"},
+        {"task": "shadowed", "doc_to_text": "first"},
+        {"task": "shadowed", "tag": "members"},
+        "group: late\ntask: [shadowed, family]\n",
+        "task: [broken",
+    ]
+    whole, part = imported(*tasks), imported(*tasks, only=[only])
+    count = {"family": 3, "late": 4}.get(only, 1)
+    assert len(part.files) == count and part.files.items() <= whole.files.items()
+    assert (len(whole.unreadable), part.unreadable) == (1, [])
+
+
 def test_one_file_is_imported_with_the_tasks_that_it_names(project, imported):
     imported(*GROUPS)
     assert list(convert(project.path / "tasks/1.yaml", project.path).files) == ["u.yaml"]

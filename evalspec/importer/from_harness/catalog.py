@@ -92,15 +92,6 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def task_files(folder: Path) -> list[Path]:
-    """In the order in which that project reads them."""
-    found = (path for ending in ("yaml", "yml") for path in folder.rglob(f"*.{ending}"))
-    return sorted(
-        (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)),
-        key=Path.as_posix,
-    )
-
-
 def _parse(file: Path) -> Config:
     if not os.path.isfile(file):  # noqa: PTH113 (never raises)
         raise EvalspecError(f"{file}: no such file. Check the path.")

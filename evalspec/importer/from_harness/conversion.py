@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evalspec.importer.conversion import Conversion, Skip, selected
-from evalspec.importer.from_harness.catalog import Catalog, Config, Defined, listed, task_files
+from evalspec.importer.from_harness.catalog import Catalog, Config, Defined, listed
+from evalspec.importer.from_harness.search import Search, task_files
 from evalspec.importer.from_harness.tasks import LABELS, ConvertedTask
 from evalspec.importer.text import as_argument, quoted
 from evalspec.report.formatting import counted
@@ -18,7 +19,7 @@ _INCOMPLETE = "The suite lacks tasks that were skipped. A comment in it names th
 
 def convert(given: Path, to: Path, only: Sequence[str] = ()) -> Conversion:
     """`given` is a folder of tasks, a clone of the project, or one file."""
-    catalog, names = _read(given)
+    catalog, names = _read(given, only)
     names = selected(names, only)
     suites = {name: _Members(catalog, name) for name in names if name not in catalog.tasks}
     tasks = {name: catalog.tasks[name] for name in names if name in catalog.tasks}
@@ -41,13 +42,14 @@ def convert(given: Path, to: Path, only: Sequence[str] = ()) -> Conversion:
     return done
 
 
-def _read(given: Path) -> tuple[Catalog, list[str]]:
+def _read(given: Path, only: Sequence[str]) -> tuple[Catalog, list[str]]:
     """The catalog, and the names in it that were asked for."""
     if not given.exists():
         raise EvalspecError(f"{given}: no such file or folder. Check the path.")
     if given.is_dir():
         folder = next(path for path in (given / "lm_eval" / "tasks", given) if path.is_dir())
-        catalog = Catalog(task_files(folder))
+        files = task_files(folder)
+        catalog = _catalog_for(only, files) if only else Catalog(files)
         names = catalog.names()
     else:
         catalog = Catalog([given])
@@ -63,12 +65,27 @@ def _read(given: Path) -> tuple[Catalog, list[str]]:
     return catalog, names
 
 
+def _catalog_for(only: Sequence[str], files: list[Path]) -> Catalog:
+    """Of the files that bear on these names, and on the members of those that are groups."""
+    search, wanted = Search(files), {name for word in only for name in word.split(",")}
+    while True:
+        catalog = Catalog(search.mentioning(wanted))
+        try:
+            names = selected(catalog.names(), only)
+        except EvalspecError:
+            return Catalog(files)  # for the name that was meant
+        reached = {*names, *(member for name in names for member in _Members(catalog, name).reached)}
+        if reached <= wanted:
+            return catalog
+        wanted |= reached
+
+
 class _Members:
     """All tasks under a group or tag. One whose settings the group changes is a task of its own, GROUP.TASK."""
 
     def __init__(self, catalog: Catalog, name: str) -> None:
         self._catalog = catalog
-        self._visits = 0
+        self.reached: list[str] = []  # every name that was looked up
         self.unknown: list[str] = []
         self.aggregates = listed(
             catalog.groups[name].config.get("aggregate_metric_list") if name in catalog.groups else None
@@ -91,8 +108,8 @@ class _Members:
 
     def _named(self, name: str, changes: Config, owner: str, file: Path) -> Iterator[tuple[str, Defined]]:
         catalog = self._catalog
-        self._visits += 1
-        if self._visits > limits.SPEC_VALUES:
+        self.reached.append(name)
+        if len(self.reached) > limits.SPEC_VALUES:
             raise RecursionError
         if name in catalog.groups:
             config, file = catalog.groups[name]
@@ -114,6 +131,7 @@ class _Members:
             if not isinstance(item, dict):
                 yield from self._named(str(item), changes, owner, file)
             elif "group" in item and str(item["group"]) not in self._catalog.groups:
+                self.reached.append(str(item["group"]))
                 yield from self._listed(item, changes, owner, file)
             else:
                 name = item.get("group") or item.get("task") or "unnamed"
