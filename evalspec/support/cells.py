@@ -74,6 +74,13 @@ def is_boolean(value: Any) -> bool:
     return isinstance(value, bool) or (isinstance(value, str) and _folded(value) in _TRUE | _FALSE)
 
 
+def either(left: Any, right: Callable[[], Any]) -> Any:
+    """Where its value is wanted, `or` fills a blank, and keeps a 0 or a No. Between two flags it is logic."""
+    if is_boolean(left) and not is_true(left) and is_boolean(flag := right()):
+        return flag
+    return left or right()
+
+
 def number_in(text: str) -> int | float | None:
     text = text.strip()
     if not _NUMBER.fullmatch(text):

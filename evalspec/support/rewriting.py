@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any
 
 from jinja2 import Undefined, nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.visitor import NodeTransformer
 
 from evalspec.support import cells
@@ -30,13 +31,27 @@ _FUNCTIONS: list[Callable[..., Any]] = [
     cells.as_number,
     cells.calculate,
     cells.compare,
-    cells.is_boolean,
+    cells.either,
     cells.filled,
     cells.is_true,
     _or_blank,
 ]
 # With a space, so that no template can name them.
 FILTERS = {f"cell {function.__name__}": function for function in _FUNCTIONS}
+
+
+class Generator(CodeGenerator):
+    """Passes the right side of an `or` as a function, so that it is worked out only if it is needed."""
+
+    def visit_Filter(self, node: nodes.Filter, frame: Frame) -> None:
+        if node.name == "cell either" and node.node:
+            self.write(f"{self.filters[node.name]}(")
+            self.visit(node.node, frame)
+            self.write(", lambda: ")
+            self.visit(node.args[0], frame)
+            self.write(")")
+        else:
+            super().visit_Filter(node, frame)
 
 
 class Rewriter(NodeTransformer):
@@ -102,11 +117,8 @@ class Rewriter(NodeTransformer):
         if not self._is_cell(node.left):
             return self.generic_visit(node)
         left, right = self._cell(node.left), self.visit(node.right)
-        # Where its value is wanted, `or` fills a blank, and keeps a 0 or a No. Between two flags it is logic.
         may_be_flag = self._is_cell(node.right) or isinstance(node.right, nodes.Compare | nodes.Not | nodes.Test)
-        is_false = nodes.And(_call(cells.is_boolean, left), nodes.Not(_call(cells.is_true, left)))
-        joined = nodes.CondExpr(nodes.And(is_false, _call(cells.is_boolean, right)), right, nodes.Or(left, right))
-        return joined if may_be_flag else nodes.Or(left, right)
+        return _call(cells.either, left, right) if may_be_flag else nodes.Or(left, right)
 
     def visit_Call(self, node: nodes.Call) -> nodes.Node:
         if not isinstance(method := node.node, nodes.Getattr):

@@ -255,11 +255,13 @@ def _environment(*, is_plain: bool) -> Any:
     from jinja2 import StrictUndefined, pass_context
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    from evalspec.support.rewriting import FILTERS
+    from evalspec.support.rewriting import FILTERS, Generator
 
     verdicts: dict[tuple[type, str], bool] = {}
 
     class Environment(ImmutableSandboxedEnvironment):
+        code_generator_class = Generator
+
         # It depends on the type alone, and working it out takes a third of a judge prompt's time.
         def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
             if (type(obj), attr) not in verdicts:

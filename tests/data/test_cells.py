@@ -102,6 +102,8 @@ def test_a_blank_in_a_checks_where_leaves_the_other_clauses_to_decide():
         ("{{ word and 'Hint: ' + word }}", "Hint: No"),
         ("{{ zero or 'x' }} {{ word or ten }} {{ skip or text }} {{ blank or 'x' }}", "0 No FALSE x"),
         ("{{ skip or keep }} {{ skip and keep }} {{ not skip }}", "True FALSE True"),
+        ("{{ keep or absent.key }} {{ skip or level > 1 }}", "True True"),
+        ("{{ " + "blank or " * 30 + "ten }}", "10"),
         ("{% for item in [zero, word, blank] if item %}{{ item }}{% endfor %}", "0No"),
         ("{{ text + ' ' + level }}", "the cat sat sat 2"),
         ("{{ level * 2 }}", 4),
