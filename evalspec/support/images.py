@@ -2,13 +2,14 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 PLACEHOLDER = re.compile(r"<image (\d{1,4})>")
 # A column of this name holds a question's image, and not that of a solution.
 QUESTION_COLUMN = re.compile(r"(?i)((question|decoded|input|query)_?)?(image|img|picture|photo|figure|diagram)s?_?\d*")
+_SOLUTION_COLUMN = re.compile(r"(?i)solution|answer|explan|rationale|reason|答案|解析")
 # The formats that vision APIs take.
 FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 _SIGNATURES = re.compile(
@@ -20,6 +21,12 @@ _Object = dict[str, Any]
 
 def is_image(file: str) -> bool:
     return file.startswith("data:image/") if file.startswith("data:") else Path(file).suffix.lower() in FORMATS
+
+
+def of_the_question(columns: Sequence[str]) -> list[str]:
+    """Which columns of images a question needs: those with a usual name, or else all but those of a solution."""
+    usual = list(filter(QUESTION_COLUMN.fullmatch, columns))
+    return usual or [name for name in columns if not _SOLUTION_COLUMN.search(name)]
 
 
 def ending_of(content: bytes) -> str:

@@ -14,6 +14,7 @@ class Marked(NamedTuple):
     fault: str = ""
     shown: str = ""
     unshown: str = ""
+    is_file: bool = False  # whether it holds an image or the like
 
     def __str__(self) -> str:
         """For finding a table's header and its edges, where a cell without a value is blank."""

@@ -6,34 +6,39 @@ Bytes become text if they are that, and otherwise a reference to their copy in t
 import contextlib
 import datetime
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from evalspec.data.formats.files import Rows, too_large
 from evalspec.data.formats.marked import UNREAD_BYTES, Marked, unmarked
 from evalspec.support import blobs, limits
+from evalspec.support.containers import map_leaves
 from evalspec.support.errors import EvalspecError, require
-from evalspec.support.images import FORMATS, ending_of
+from evalspec.support.images import FORMATS, QUESTION_COLUMN, ending_of
 from evalspec.support.jsonio import digest
 
 _BATCH_ROWS = 64
 _BATCH_BYTES = 4 * limits.MB
 _BUFFER_BYTES = 1 << 20  # without a buffer, a row group is read whole
-_UNREAD = object()
 
 Convert = Callable[[bytes, str | None], object]
+
+
+class _Unread(NamedTuple):
+    is_file: bool
 
 
 def read(path: Path, columns: Collection[str]) -> Rows:
     parquet, arrow = require("pyarrow.parquet", "parquet"), require("pyarrow", "parquet")
     try:
-        with path.open("rb") as file:
+        with arrow.OSFile(os.fsencode(path)) as file:  # with Python's file, each page would be copied once more
             opened = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
             yield from _rows(path, opened, set(columns))
     except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -48,9 +53,9 @@ def _rows(path: Path, file: Any, wanted: set[str]) -> Rows:
     binary = [field.name for field in file.schema_arrow if _has_bytes(field.type)]
     kept = {name: _kept_cells(path, file, name) for name in binary if wanted & {name.strip().casefold(), "row"}}
     others = [name for name in names if name not in kept]
-    for number, row in enumerate(_read(path, file, others, lambda content, name: _UNREAD), 1):
+    for number, row in enumerate(_read(path, file, others, _left_unread), 1):
         if binary:
-            row |= {name: kept[name][number - 1] if name in kept else _unread(row[name]) for name in binary}
+            row |= {name: _marked(name, kept[name][number - 1] if name in kept else row[name]) for name in binary}
             row = unmarked({name: row[name] for name in names})
         yield number, row
 
@@ -88,18 +93,18 @@ def _text_or_reference(content: bytes, name: str | None) -> str:
     return blobs.keep(content, ending or (named if is_usable else ".bin"))
 
 
-def _unread(cell: object) -> object:
+def _left_unread(content: bytes, name: str | None) -> _Unread:
+    return _Unread(is_file=name is not None or bool(ending_of(content)))
+
+
+def _marked(column: str, cell: object) -> object:
     """Bytes that no key of the data reads are null, and whatever else reads their cell is told so."""
-    nulled = _nulled(cell)
-    return cell if nulled == cell else Marked(nulled, fault=UNREAD_BYTES)
-
-
-def _nulled(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _nulled(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_nulled(item) for item in value]
-    return None if value is _UNREAD else value
+    unread: list[_Unread] = []
+    value = map_leaves(cell, _Unread, unread.append)  # which gives null in their place
+    if not unread:
+        return Marked(cell, is_file=True) if blobs.REFERENCE.search(str(cell)) else cell
+    is_file = any(own.is_file for own in unread) or bool(QUESTION_COLUMN.fullmatch(column))
+    return Marked(value, fault=UNREAD_BYTES, is_file=is_file)
 
 
 def _read(path: Path, file: Any, names: list[str], convert: Convert) -> Iterator[dict[str, Any]]:

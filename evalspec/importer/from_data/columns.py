@@ -9,13 +9,13 @@ from typing import Any
 from evalspec.core.records import alternatives
 from evalspec.data.fields import DEFAULT_COLUMNS, Row, as_label
 from evalspec.data.formats import read_rows
-from evalspec.data.formats.marked import UNREAD_BYTES, MarkedRow
+from evalspec.data.formats.marked import MarkedRow
 from evalspec.data.hub import is_data_set
 from evalspec.data.sources import locate
 from evalspec.importer import ROW_NUMBER
 from evalspec.importer.text import as_field, as_variable, quoted
 from evalspec.support.errors import EvalspecError
-from evalspec.support.images import QUESTION_COLUMN
+from evalspec.support.images import of_the_question
 
 # In order of preference, after the default names.
 _SYNONYMS = {
@@ -106,8 +106,8 @@ class Columns:
     def images(self) -> list[str]:
         """The columns of Parquet that hold the questions' images, and not those of a solution."""
         marks = (mark for row in self.rows if isinstance(row, MarkedRow) for mark in row.marks.items())
-        with_bytes = {name for name, cell in marks if cell.fault == UNREAD_BYTES}
-        return [name for name in self.names if name in with_bytes and QUESTION_COLUMN.fullmatch(name)]
+        with_files = {name for name, cell in marks if cell.is_file}
+        return of_the_question([name for name in self.names if name in with_files])
 
     def note_unused(self, used: Sequence[str], *, has_questions: bool) -> None:
         unused = [name for name in self.seen if name not in used]
