@@ -8,6 +8,7 @@ from typing import Any
 
 from evalspec.core.records import Message, text_of
 from evalspec.data.formats.marked import Marked
+from evalspec.support import limits
 from evalspec.support.cells import BrokenCell, Reading
 from evalspec.support.jsonio import loads
 from evalspec.support.templating import Template, UnknownName, find_column
@@ -144,6 +145,12 @@ def as_input(value: Any) -> str | list[Message]:
     elif value is not None and value != [] and str(value).strip():
         return str(value)
     raise ValueError("the input is empty")
+
+
+def as_ideal(value: Any) -> Any:
+    if isinstance(value, list) and len(value) > limits.IDEALS:
+        raise ValueError(f"the row is over the limit of {limits.IDEALS:,} ideals")
+    return value
 
 
 def as_chat(value: Any) -> list[Message]:

@@ -93,8 +93,8 @@ def _splits_of(config: _Config, files: list[str]) -> dict[str, list[str]]:
         own = _Files("train", item) if isinstance(item, str) else item
         for pattern in [own.path] if isinstance(own.path, str) else own.path:
             whole = posixpath.normpath(posixpath.join(folder, pattern))
-            splits[own.split] += [path for path in files if matches(path, whole) and path not in splits[own.split]]
-    return dict(splits)
+            splits[own.split] += [path for path in files if matches(path, whole)]
+    return {split: list(dict.fromkeys(paths)) for split, paths in splits.items()}
 
 
 def _by_names(files: list[str], folder: str) -> dict[str, list[str]]:

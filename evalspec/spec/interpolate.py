@@ -18,6 +18,9 @@ def interpolate(layer: Layer, only: KeyPath = ()) -> Layer:
     unresolved = {path: value for path, value in schema.walk(layer.values) if _refers(path, value)}
     if not any(path[: len(only)] == only for path in unresolved):
         return layer
+    if len(unresolved) > limits.SPEC_REFERENCES:
+        place = layer.place(list(unresolved)[limits.SPEC_REFERENCES]).text
+        raise EvalspecError(f"{place}: over the limit of {limits.SPEC_REFERENCES:,} values with ${{...}}. Simplify it.")
     values, failures = _resolve(layer, unresolved)
     if problems := [
         f"{layer.place(path).text}: {cause}. Set what it refers to, or write \\${{ for plain text."
@@ -50,7 +53,7 @@ def _resolve(layer: Layer, texts: dict[KeyPath, str]) -> tuple[dict[KeyPath, Any
     failures = dict.fromkeys(texts, "")
     size = 0
     for _ in range(limits.SPEC_DEPTH):
-        for path in list(failures):
+        for path in (tried := list(failures)):
             key, value = ".".join(path), _MISSING
             try:
                 OmegaConf.update(config, key, _by_leaf(texts[path], path), merge=False)
@@ -70,6 +73,8 @@ def _resolve(layer: Layer, texts: dict[KeyPath, str]) -> tuple[dict[KeyPath, Any
                     "interpolated characters. Simplify it."
                 )
             OmegaConf.update(config, key, _escaped(value, {}) if path in values else _MISSING, merge=False)
+        if len(failures) == len(tried):
+            break
     return values, failures
 
 

@@ -1,5 +1,6 @@
 """Reads YAML 1.2 into plain values, keeping the line of every key."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,9 @@ def read_text(path: Path) -> str:
 
 def read_layer(text: str, path: Path, problems: list[str]) -> Layer:
     """The mapping in a YAML text. Repeated keys go to `problems`, so that other mistakes are still found."""
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = _LimitedComposer
-    builder = _Builder(path, yaml, problems)
     try:
-        root = yaml.compose(text)
+        root, yaml = _composed(text)
+        builder = _Builder(path, yaml, problems)
         values = None if root is None else builder.build(root, (), 0)
     except RecursionError:
         raise EvalspecError(
@@ -52,6 +51,14 @@ def read_layer(text: str, path: Path, problems: list[str]) -> Layer:
     if not isinstance(values, dict):
         raise EvalspecError(f"{path}:1: expected keys and values, such as  template: match. Add them.")
     return Layer(values, builder.places)
+
+
+@functools.lru_cache(maxsize=64)
+def _composed(text: str) -> tuple[Any, YAML]:
+    """Parsing is most of the time to load a spec, and each job of a suite or a sweep reads its files again."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _LimitedComposer
+    return yaml.compose(text), yaml
 
 
 class _LimitedComposer(Composer):

@@ -1,31 +1,21 @@
 """Rows from data files. A format is one module with a `read` function, and an entry in one of the tables."""
 
+import importlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from evalspec.data.formats import delimited, json_rows, parquet, table, task
 from evalspec.data.formats.files import Rows, check_holds_data
 from evalspec.support.errors import EvalspecError
 
-
-def _read_xlsx(path: Path, columns: Collection[str], names: Sequence[str]) -> Rows:
-    from evalspec.data.formats import xlsx  # with its zip and XML libraries, only when it is needed
-
-    return xlsx.read(path, columns, names)
-
-
-TABLE_READERS: dict[str, Callable[[Path, Collection[str], Sequence[str]], Rows]] = {
-    ".csv": delimited.read,
-    ".tsv": delimited.read,
-    ".xlsx": _read_xlsx,
-}
-RECORD_READERS: dict[str, Callable[[Path, Collection[str]], Rows]] = {
-    ".jsonl": json_rows.read,
-    ".ndjson": json_rows.read,
-    ".json": json_rows.read,
-    ".parquet": parquet.read,
-    ".toml": task.read,
+# A module is imported only for a file of its format. A table's `read` also takes the names for a missing header.
+TABLE_READERS = {".csv": "delimited", ".tsv": "delimited", ".xlsx": "xlsx"}
+RECORD_READERS = {
+    ".jsonl": "json_rows",
+    ".ndjson": "json_rows",
+    ".json": "json_rows",
+    ".parquet": "parquet",
+    ".toml": "task",
 }
 MOST_BROKEN_ROWS = 1000
 
@@ -75,10 +65,10 @@ def read_rows(
 
 
 def _read(path: Path, columns: frozenset[str], names: Sequence[str]) -> Rows:
-    ending = _unpacked(path).suffix.lower()
-    if ending in TABLE_READERS:
-        return TABLE_READERS[ending](path, columns.union(table.filled(names)), names)
+    ending, readers = _unpacked(path).suffix.lower(), RECORD_READERS | TABLE_READERS
+    if ending not in readers:
+        raise EvalspecError(f"{path}: unknown file ending. Save it as one of: {', '.join(readers)}.")
+    read: Callable[..., Rows] = importlib.import_module(f"{__name__}.{readers[ending]}").read
     if ending in RECORD_READERS:
-        return RECORD_READERS[ending](path, columns)
-    endings = ", ".join([*RECORD_READERS, *TABLE_READERS])
-    raise EvalspecError(f"{path}: unknown file ending. Save it as one of: {endings}.")
+        return read(path, columns)
+    return read(path, columns.union(name.strip().casefold() for name in names), names)

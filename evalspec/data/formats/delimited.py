@@ -130,8 +130,9 @@ def _records(path: Path, skip: int, dialect: dict[str, Any]) -> table.Grid:
             yield number, _BAD_QUOTE
         else:
             _check_width(path, number, len(cells))
-            spans_rows = _look_like_rows(row_lines, dialect["delimiter"], len(cells))
-            yield number, _QUOTE_SPANS_ROWS if spans_rows else _with_errors_marked(cells)
+            if any(cells):
+                spans_rows = _look_like_rows(row_lines, dialect["delimiter"], len(cells))
+                yield number, _QUOTE_SPANS_ROWS if spans_rows else _with_errors_marked(cells)
         number, size = skip + reader.line_num + 1, 0
         row_lines.clear()
 

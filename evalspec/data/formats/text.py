@@ -22,22 +22,9 @@ _SAVE_AS_UTF8 = 'the file is not UTF-8 text. Save it as UTF-8 (in Excel, as "CSV
 
 def lines(path: Path) -> Iterator[str]:
     """The lines of a UTF-8 file, gzipped or not. Only CR, LF and CRLF end a line, and each becomes LF."""
-    empty = empty_size = 0
-    for number, line in enumerate(_decoded_lines(path), 1):
-        if _EMPTY.fullmatch(line):
-            empty, empty_size = empty + 1, empty_size + len(line)
-            filled = number - empty  # each allows one more empty line, since a long file may be double-spaced
-            if empty - filled > MOST_EMPTY_LINES or empty_size > whole_file_bytes():
-                raise EvalspecError(
-                    f"{path}:{number}: the empty lines are over the limit of {MOST_EMPTY_LINES:,} lines or "
-                    f"{whole_file_bytes() / limits.MB:g} MB. Delete them."
-                )
-        yield line
-
-
-def _decoded_lines(path: Path) -> Iterator[str]:
     limit, number = limits.ROW_BYTES, 0
-    surely_small = limit // 4
+    surely_small, most_empty_size = limit // 4, whole_file_bytes()
+    empty = empty_size = 0
     try:
         with _open_text(path) as file:
             while line := file.readline(limit + 1):
@@ -47,6 +34,11 @@ def _decoded_lines(path: Path) -> Iterator[str]:
                 # UTF-16 without a byte-order mark is valid UTF-8 with NULs between the letters.
                 if number == 1 and "\0" in line[:2]:
                     raise EvalspecError(f"{path}:1: {_SAVE_AS_UTF8}")
+                if _EMPTY.fullmatch(line):
+                    empty, empty_size = empty + 1, empty_size + len(line)
+                    filled = number - empty  # each allows one more empty line, since a long file may be double-spaced
+                    if empty - filled > MOST_EMPTY_LINES or empty_size > most_empty_size:
+                        raise _too_many_empty(path, number)
                 yield line
     except UnicodeDecodeError as error:
         if first_bytes(path).startswith((b"PK\x03\x04", b"PAR1")):
@@ -56,6 +48,13 @@ def _decoded_lines(path: Path) -> Iterator[str]:
         raise EvalspecError(f"{path}:{number}: {_SAVE_AS_UTF8}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise EvalspecError(f"{path}: the gzip file is cut off or damaged. Download or pack it again.") from None
+
+
+def _too_many_empty(path: Path, number: int) -> EvalspecError:
+    return EvalspecError(
+        f"{path}:{number}: the empty lines are over the limit of {MOST_EMPTY_LINES:,} lines or "
+        f"{whole_file_bytes() / limits.MB:g} MB. Delete them."
+    )
 
 
 def _open_text(path: Path) -> IO[str]:

@@ -5,16 +5,15 @@ import zlib
 from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from xml.etree import ElementTree
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from evalspec.data.formats import table
 from evalspec.data.formats.files import Rows, too_large_to_load, whole_file_bytes
 from evalspec.data.formats.xlsx_marks import CELL_WITH_CONTENT, Mark, column_number, marked, marks_of
 from evalspec.support.errors import EvalspecError
-
-if TYPE_CHECKING:
-    from python_calamine import CalamineWorkbook
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ElementTree.ParseError, RuntimeError, KeyError)
 _NO_MARK = Mark()
@@ -22,8 +21,6 @@ _BYTES_PER_CELL = 8
 
 
 def read(path: Path, columns: Collection[str], names: Sequence[str] = ()) -> Rows:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     try:
         with zipfile.ZipFile(path) as archive, path.open("rb") as file:
             _check_size(path, archive)
@@ -40,7 +37,7 @@ def read(path: Path, columns: Collection[str], names: Sequence[str] = ()) -> Row
     return table.read(path, enumerate(_choose(path, sheets, columns), 1), columns, names)
 
 
-def _cells(book: "CalamineWorkbook", archive: zipfile.ZipFile, name: str, columns: Collection[str]) -> list[list[Any]]:
+def _cells(book: CalamineWorkbook, archive: zipfile.ZipFile, name: str, columns: Collection[str]) -> list[list[Any]]:
     sheet, marks = book.get_sheet_by_name(name, load_merged_cells=True), marks_of(archive, name)
     stored = sheet.to_python(skip_empty_area=False)
     # Calamine leaves out rows and columns at the edge that have nothing but formulas without a value.

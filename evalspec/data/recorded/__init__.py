@@ -13,7 +13,17 @@ from typing import Any
 import msgspec
 
 from evalspec.core.records import FORMAT, Answer, Message, Sample
-from evalspec.data.fields import DEFAULT_COLUMNS, ORIGIN_NAMES, Field, FileRow, Row, as_group, as_input, with_marks
+from evalspec.data.fields import (
+    DEFAULT_COLUMNS,
+    ORIGIN_NAMES,
+    Field,
+    FileRow,
+    Row,
+    as_group,
+    as_ideal,
+    as_input,
+    with_marks,
+)
 from evalspec.data.formats import stem_of
 from evalspec.data.recorded.answers import answer_of, split_messages, with_prompt_length
 from evalspec.data.recorded.chats import through_examples, through_question
@@ -164,7 +174,7 @@ class Recorded:
         folder = folder_of(source)
         row = with_marks(FileRow(row, stem_of(source), folder=folder), whole)
         own_id = table.own_or_default("id", row, as_id)
-        ideal = table.own_or_default("ideal", row)
+        ideal = table.own_or_default("ideal", row, as_ideal)
         # DeepResearch allows an empty question.
         given = None if row.get("question") == "" else table.own_or_default("input", row, as_input)
         asked = given or split_messages(row)[0]
