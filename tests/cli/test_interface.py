@@ -71,19 +71,26 @@ environment.verify.env environment.verify.user environment.collect user user.mod
 user.opening user.stop user.tools reward reward.at_limit
 """
 SUMMARY_KEYS = """
-format name model path status demo closed_book shard counts counts.samples counts.rollouts counts.planned counts.graded
-counts.errors counts.ungraded counts.pending counts.truncated counts.refusals counts.no_answer counts.reused
-counts.overflow
-counts.unattached metrics intervals bounds per_rollout groups behavior behavior.correct_only usage usage.model
-usage.model.requests usage.model.input_tokens usage.model.output_tokens usage.model.usd usage.model.unmetered
-usage.model.estimated_tokens usage.judge causes unattached against against.path against.samples against.decision
-against.interval provenance provenance.version provenance.data_digest provenance.grader provenance.model
-provenance.model.name provenance.model.label provenance.model.reported provenance.model.urls provenance.model.adjusted
-provenance.judge
-headline headline.metric headline.value headline.interval headline.bounds counts.unanswered provenance.others
-provenance.answered provenance.model.price provenance.model.tools
-usage.model.cached_tokens provenance.model.unknown_finish_reasons
-cache cache.hits cache.paid provenance.model.hosts provenance.model.defaults
+format name model path status demo closed_book shard metrics intervals bounds per_rollout causes unattached
+counts counts.samples counts.rollouts counts.planned counts.graded counts.errors counts.ungraded counts.pending
+counts.truncated counts.refusals counts.no_answer counts.reused counts.overflow counts.unattached counts.unanswered
+headline headline.metric headline.value headline.interval headline.bounds
+groups groups.*.*.samples groups.*.*.accuracy groups.*.*.interval groups.*.*.headline groups.*.*.headline.value
+groups.*.*.headline.interval
+behavior behavior.turns behavior.tool_calls behavior.answer_chars behavior.think_chars behavior.assistant_tokens
+behavior.tokens_per_message behavior.no_answer_tag behavior.over_long behavior.assistant_tokens_estimated
+behavior.tool_calls_by_name behavior.termination behavior.correct_only behavior.correct_only.turns
+behavior.correct_only.tool_calls behavior.correct_only.answer_chars behavior.correct_only.think_chars
+behavior.correct_only.assistant_tokens behavior.correct_only.tokens_per_message behavior.correct_only.no_answer_tag
+behavior.correct_only.over_long behavior.correct_only.assistant_tokens_estimated
+behavior.correct_only.tool_calls_by_name behavior.correct_only.termination
+usage usage.*.requests usage.*.input_tokens usage.*.output_tokens usage.*.usd usage.*.unmetered
+usage.*.estimated_tokens usage.*.cached_tokens
+cache cache.hits cache.paid against against.path against.samples against.decision against.interval
+provenance provenance.version provenance.data_digest provenance.grader provenance.judge provenance.others
+provenance.answered provenance.model provenance.model.name provenance.model.label provenance.model.reported
+provenance.model.urls provenance.model.adjusted provenance.model.price provenance.model.prompt provenance.model.tools
+provenance.model.unknown_finish_reasons provenance.model.hosts provenance.model.defaults
 """
 SHIPPED = """
 browsecomp-en browsecomp-zh gaia gaia-official gsm8k hle mmlu simpleqa trivia webwalker xbench-deepsearch
@@ -140,8 +147,8 @@ def test_a_command_has_its_flags_and_an_example(command):
 
 @pytest.mark.parametrize(("name", "keys"), [("spec", SPEC_KEYS), ("summary", SUMMARY_KEYS)], ids=["spec", "summary"])
 def test_keys(name, keys):
-    page = runpy.run_path(str(ROOT / "docs/generate.py"))["page"](name)
-    assert set(re.findall(r"^\| `([^`]+)`", page, re.MULTILINE)) == set(keys.split())
+    listed = runpy.run_path(str(ROOT / "docs/generate.py"))["keys"](name)
+    assert {key.name for key in listed} == set(keys.split())
 
 
 def test_exit_codes_and_shipped_names():

@@ -1,8 +1,11 @@
 """What a summary makes of unanswered questions, of the names of groups, and of what servers report."""
 
+import json
+import runpy
+
 import pytest
 from endpoint import chat
-from project import add, model, number_in, sums
+from project import ROOT, add, model, number_in, sums
 from recorded import grade_in, marked
 
 from evalspec.report.boards import boards
@@ -72,3 +75,8 @@ def test_groups_that_differ_in_case_or_outer_spaces_are_one(project):
     assert {name: group["samples"] for name, group in a["groups"]["kind"].items()} == {"other": 1, "sums": 5}
     assert a["headline"]["value"] == pytest.approx(0.4)
     assert list(project.json("compare", a["path"], b["path"])["groups"]["kind"]) == ["other", "sums"]
+
+
+def test_the_schema_is_generated_from_the_types():
+    wanted = runpy.run_path(str(ROOT / "docs/generate.py"))["summary_schema"]()
+    assert json.loads((ROOT / "schemas/summary.schema.json").read_bytes()) == wanted, "run python docs/generate.py"
