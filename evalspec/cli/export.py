@@ -2,6 +2,7 @@ import argparse
 import contextlib
 import hashlib
 import io
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -115,12 +116,8 @@ def _check_run(run: StoredRun, form: str, *, needs_text: bool, reveal: bool) -> 
 def _rows_with_images(run: StoredRun, where: str | None) -> Iterator[Row]:
     """A chat without its images would teach a model to answer blind."""
     questions = {question.id: question for question in run.questions}
-    is_unknown = any(question.images is None for question in run.questions)
-    if run.settings.data.fields.files and is_unknown and not is_recorded(run):
-        raise EvalspecError(
-            f"{run.path}: it does not record which questions had images, which a chat would lack. "
-            "Repeat its command, which reuses its answers, and export that run."
-        )
+    if run.settings.data.fields.files:
+        _check_images_are_known(run)
     for row in matching(rows(run, reveal=True), where):
         question = questions[row["id"]]
         images = {number: str(path) for number, path in image_paths(run.path, question).items()}
@@ -130,6 +127,23 @@ def _rows_with_images(run: StoredRun, where: str | None) -> Iterator[Row]:
                 "Repeat the run's command, which reuses its answers, or leave the question out with --where."
             )
         yield row | {"prompt": with_images(row["prompt"] or as_chat(row["input"]), images)} if images else row
+
+
+def _check_images_are_known(run: StoredRun) -> None:
+    if is_recorded(run):
+        prompts = (row["prompt"] or as_chat(row["input"]) for row in rows(run, reveal=True))
+        contents = (message.get("content") for prompt in prompts for message in prompt)
+        parts = (part for content in contents if isinstance(content, list) for part in content)
+        if not any(isinstance(part, dict) and "image" in str(part.get("type")) for part in parts):
+            raise EvalspecError(
+                f"{run.path}: its recorded answers lack the images that data.fields.files names, and so would a chat. "
+                "If the model was sent none, grade them again with data.fields.files=null, and export that run."
+            )
+    elif any(question.images is None for question in run.questions):
+        raise EvalspecError(
+            f"{run.path}: it does not record which questions had images, which a chat would lack. "
+            "Repeat its command, which reuses its answers, and export that run."
+        )
 
 
 def _check_ending(path: Path, form: str, *, is_chosen: bool) -> None:
@@ -184,35 +198,31 @@ def _write_rounds(run: StoredRun, folder: Path) -> None:
     record = folder / _ROUNDS_RECORD
     exported = set(record.read_text(encoding="utf-8", errors="replace").split()) if record.is_file() else set()
     for number, file in enumerate(files, 1):
-        if not _has_content(file):
-            continue
-        with file.open(encoding="utf-8", errors="replace") as lines:
-            existing = _digest(lines)
-        if existing not in exported and existing != _digest(_round(run, number)):
+        if _has_content(file) and _digest(file) not in exported and not _holds_round(file, run, number):
             raise EvalspecError(
                 f"{file}: the file exists, and may hold answers that are kept nowhere else. "
                 "Name another folder, or delete it."
             )
     for number, file in enumerate(files, 1):
-        written = hashlib.sha256()
         with _opened(file, "utf-8") as stream:
-            for line in _round(run, number):
-                stream.write(line)
-                written.update(line.encode())
-        if written.hexdigest() not in exported:
+            stream.writelines(_round(run, number))
+        if (written := _digest(file)) not in exported:
             with record.open("a", encoding="utf-8") as stream:
-                stream.write(f"{written.hexdigest()}\n")
+                stream.write(f"{written}\n")
 
 
 def _round(run: StoredRun, number: int) -> Iterator[str]:
     return (json_line(deepresearch_row(row)) + "\n" for row in rows_of_rollout(run, number))
 
 
-def _digest(lines: Iterable[str]) -> str:
-    whole = hashlib.sha256()
-    for line in lines:
-        whole.update(line.encode())
-    return whole.hexdigest()
+def _holds_round(file: Path, run: StoredRun, number: int) -> bool:
+    with file.open(encoding="utf-8", errors="replace") as lines:
+        return all(found == own for found, own in itertools.zip_longest(lines, _round(run, number)))
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @contextlib.contextmanager

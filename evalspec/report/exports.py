@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import filterfalse
 from typing import Any, TextIO
 
-from evalspec.core.records import Message, alternatives, question_of, reasoning_field
+from evalspec.core.records import Message, Question, alternatives, question_of, reasoning_field
 from evalspec.data.fields import as_chat
 from evalspec.report.formatting import as_text, counted
 from evalspec.results.calibration import answer_check
@@ -113,41 +113,34 @@ def _for_training(message: Message) -> Message:
 
 def label_sheet(run: StoredRun, size: int) -> list[Row]:
     """A seeded random sample of graded answers, at most one a question, with no hint of the grader's verdict."""
-    graded = {
-        question.id: numbers
+    graded = [
+        (question, numbers)
         for question, rollouts in run.results(in_data_order=True)
         if (numbers := [number for number, rollout in enumerate(rollouts, 1) if rollout.correct is not None])
-    }
+    ]
     if not 0 < size <= len(graded):
         raise EvalspecError(f"--sample is {size}, and {len(graded):,} questions are graded. Ask for 1 to that many.")
     rng = random.Random(f"labels {run.settings.seed}")
-    drawn = [(key, rng.choice(graded[key])) for key in rng.sample(list(graded), len(graded))][:size]
-    order = {key: position for position, key in enumerate(drawn)}
     # In the order drawn, so that labelling only the first rows still gives a random sample.
-    chosen = (row for row in rows(run, reveal=True) if (row["id"], row["rollout"]) in order)
-    contexts = _contexts(run, dict(drawn))
-    sheet = [
-        {
-            "id": row["id"],
-            "rollout": row["rollout"],
-            "question": question_of(row["input"]),
-            **({"context": contexts[row["id"]]} if any(contexts.values()) else {}),
-            "ideal": " OR ".join(alternatives(row["ideal"])),
-            "prediction": row["prediction"],
-            "correct": None,
-            "check": answer_check(row["prediction"]),
-        }
-        for row in chosen
-    ]
-    return sorted(sheet, key=lambda row: order[row["id"], row["rollout"]])
-
-
-def _contexts(run: StoredRun, rollouts: dict[str, int]) -> dict[str, str]:
-    """For one rollout of each question, by id: the context that grading saw, from the row or from the application."""
-    contexts = {}
-    for question in run.questions:
-        if question.id in rollouts:
-            answer, grade = run.result(question, question.requests[rollouts[question.id] - 1])
-            contexts[question.id] = (grade and grade.context) or (answer and answer.context) or ""
+    drawn = rng.sample(graded, len(graded))[:size]
+    sheet = [_to_label(run, question, rng.choice(numbers)) for question, numbers in drawn]
     run.ledger.close_readers()
-    return contexts
+    if not any(row["context"] for row in sheet):
+        for row in sheet:
+            del row["context"]
+    return sheet
+
+
+def _to_label(run: StoredRun, question: Question, rollout: int) -> Row:
+    answer, grade = run.result(question, question.requests[rollout - 1])
+    assert answer and grade
+    return {
+        "id": question.id,
+        "rollout": rollout,
+        "question": question_of(question.input),
+        "context": grade.context or answer.context or "",  # what grading saw, from the row or from the application
+        "ideal": " OR ".join(alternatives(question.ideal)),
+        "prediction": answer.reply,
+        "correct": None,
+        "check": answer_check(answer.reply),
+    }

@@ -33,3 +33,18 @@ def test_iter_files_keep_examples_apart_from_the_models_own_turns(project, serve
     project("export", live["path"], "--format", "iter", "--to", "rounds")
     again = project.json("grade", "spec.yaml", "rounds/iter1.jsonl")
     assert again["behavior"]["turns"] == live["behavior"]["turns"] == 3
+
+
+def test_recorded_answers_give_chats_only_if_they_have_their_images(project):
+    spec = project.write("spec.yaml", "template: match\ndata: {path: none.jsonl, fields: {files: image}}\n")
+    row = {"input": "Which?", "ideal": "a", "image": PIXEL}
+    content = [{"type": "text", "text": "Which?"}, {"type": "image_url", "image_url": {"url": PIXEL}}]
+    chat = [{"role": "user", "content": content}, {"role": "assistant", "content": "a"}]
+
+    def export(recorded, *overrides, code=0):
+        run = project.json("grade", spec, project.write("answers.jsonl", [row | recorded]), *overrides)
+        return project("export", run["path"], "--format", "chat", code=code)
+
+    assert "data.fields.files=null" in export({"prediction": "a"}, code=2).stderr
+    assert "Which?" in export({"prediction": "a"}, "data.fields.files=null").stdout
+    assert json.loads(export({"messages": chat}).stdout) == {"messages": chat}
