@@ -5,13 +5,15 @@ from msgspec.structs import replace
 
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_json
-from evalspec.cli.compare_suites import notes_of, say_suites
 from evalspec.cli.output import say, say_json, say_table
 from evalspec.core.summary import as_json
-from evalspec.report.comment import OPENING, Section, comment
-from evalspec.report.formatting import counted, first_of, one_line, percent, points
-from evalspec.results.difference import SIGNIFICANT, Comparison, Difference, compare
-from evalspec.results.regressions import Regressions, refuse_for_strict, regressions
+from evalspec.report.average import AVERAGE
+from evalspec.report.comment import OPENING, Section, comment, gate_reach, refusal
+from evalspec.report.formatting import counted, first_of, one_line, percent, points, points_span
+from evalspec.results.difference import SIGNIFICANT, Comparison, Difference
+from evalspec.results.likeness import refuse_as_gate
+from evalspec.results.pairing import pair
+from evalspec.results.regressions import Regressions, regressions
 from evalspec.results.suites import Suite, SuiteComparison, compare_suites, is_suite, open_suite
 from evalspec.store.run import open_runs
 from evalspec.support.disk import file_error, replace_file
@@ -45,31 +47,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> Exit:
     if args.gate is not None and not 0 <= args.gate < 1:
         raise EvalspecError(f"--gate is {args.gate:g}. Give a fraction from 0 to below 1, such as 0.02 for two points.")
-    if args.to:
-        _check_target(args.to)
+    if not args.to:
+        return _compare(args)
+    _check_target(args.to)
+    try:
+        return _compare(args)
+    except EvalspecError as error:
+        _write(args.to, refusal(error.problems))  # or a pull request would keep the comment on its last push
+        raise
+
+
+def _compare(args: argparse.Namespace) -> Exit:
     are_suites = is_suite(args.a) or is_suite(args.b)
     a, b = (open_suite(args.a), open_suite(args.b)) if are_suites else _as_suites(args.a, args.b)
     for name in filter(b.__contains__, a) if args.strict else ():
-        refuse_for_strict(a[name], b[name])
-    if are_suites:
-        suites = compare_suites(a, b, args.gate, args.metric, strict=args.strict)
-        results = suites.benchmarks
-    else:
-        suites = None
-        results = {name: compare(a[name], b[name], args.gate, args.metric, strict=args.strict) for name in a}
-    result = suites or next(iter(results.values()))
-    for note in notes_of(suites) if suites else result.notes:
+        refuse_as_gate("--strict", a[name], b[name], pair(a[name], b[name]))
+    suites = compare_suites(a, b, args.gate, args.metric, strict=args.strict)
+    results = suites.benchmarks
+    result = suites if are_suites else next(iter(results.values()))
+    notes = [f"{name}: {note}" for name, own in results.items() for note in own.notes] if are_suites else []
+    for note in notes + result.notes:
         log.warning(note)
 
     found = {name: regressions(run, b.get(name)) for name, run in a.items()} if args.strict or args.to else {}
     if args.to:
         sections = {name: Section(a[name], b[name], own) for name, own in results.items()}
-        _write(args.to, comment(sections, found, suites))
+        _write(args.to, comment(sections, found, suites if are_suites else None))
     strict = _joined(found, with_names=are_suites) if args.strict else None
     if args.json:
         say_json(as_json(result) | ({"strict": strict} if strict else {}))
     elif isinstance(result, SuiteComparison):
-        say_suites(result)
+        _say_suites(result)
     else:
         _say(result)
     if strict and not args.json:
@@ -152,14 +160,29 @@ def _say(result: Comparison) -> None:
     else:
         say("\nNo question is graded in both runs.")
     if gate := result.gate:
-        verdict = (
-            f"\nGate {'passed' if gate.passed else 'FAILED'}: B - A may be as low as {points(gate.lowest)} points, "
-            f"and the margin allows {points(-gate.margin)}."
-        )
+        verdict = f"\nGate {'passed' if gate.passed else 'FAILED'}: {gate_reach(gate)}"
         if not gate.passed and result.difference >= -gate.margin and not result.notes:
             verdict += " The gap itself is within it, so more questions may pass."
         say(verdict)
 
 
+def _say_suites(result: SuiteComparison) -> None:
+    rows = [["benchmark", "metric", "A", "B", "B - A", "95% interval", "p (uncorrected)", "gate" * bool(result.gate)]]
+    for name, own in result.benchmarks.items():
+        gate = own.gate and f"{'passed' if own.gate.passed else 'FAILED'}, as low as {points(own.gate.lowest)}"
+        rows.append([name, own.metric, percent(own.a.value), percent(own.b.value), *_cells(own), gate or ""])
+    if average := result.average:
+        rows.append([AVERAGE, f"by {average.kind}", percent(average.a), percent(average.b), *_cells(average), ""])
+    first = next(iter(result.benchmarks.values()))
+    say_table([("A", first.a.model), ("B", first.b.model)])
+    say()
+    say_table(rows)
+    if result.gate:
+        verdict = "passed" if result.gate.passed else f"FAILED on {', '.join(result.gate.failed)}"
+        say(f"\nGate {verdict}. The margin allows {points(-result.gate.margin)} points on each benchmark.")
+
+
 def _cells(test: Difference) -> tuple[str, str, str]:
-    return points(test.difference), " to ".join(map(points, test.interval)), f"{test.p_value:.4g}"
+    if not test.samples:
+        return "n/a", "n/a", "n/a"
+    return points(test.difference), points_span(test.interval), f"{test.p_value:.4g}"

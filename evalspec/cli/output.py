@@ -5,7 +5,7 @@ from typing import Any
 
 from evalspec.cli import Exit
 from evalspec.core.summary import Status, Summary, as_json
-from evalspec.report.formatting import counted, dollars, metric_texts, one_line, percent, points, span, tokens
+from evalspec.report.formatting import counted, dollars, metric_texts, one_line, percent, points_span, span, tokens
 from evalspec.report.notes import tags, warnings
 from evalspec.stats.paired import ROUNDING
 from evalspec.support.errors import log
@@ -89,7 +89,7 @@ def say_summary(summary: Summary, *, in_json: bool) -> None:
     if race := summary.against:
         verdict = f"{race.decision} than" if race.decision else "not shown to differ from"
         say(f"\nThis run is {verdict} {race.path}, after {race.samples:,} questions.")
-        say(f"95% confidence sequence of the difference: {' to '.join(map(points, race.interval))} points.")
+        say(f"95% confidence sequence of the difference: {points_span(race.interval)} points.")
         if summary.status is Status.STOPPED_EARLY:
             say("Quote that range, not the scores above: the gap at an early stop is inflated.")
     for column, groups in summary.groups.items():

@@ -14,9 +14,6 @@ from evalspec.stats.paired import ROUNDING
 AVERAGE = "average"
 _MOST_NAMED = 3
 
-# Two models, of which the second is tested against the first.
-Pair = tuple[str, str]
-Tests = dict[Board, dict[Pair, Difference | None]]
 # Each board's run of each model.
 Taken = dict[Board, dict[str, Entry]]
 
@@ -34,10 +31,10 @@ class Average(NamedTuple):
 
 @dataclass
 class Averages:
-    """`boards` are those that are averaged. `notes` say why a model has no average."""
+    """`taken` has the boards that are averaged. `notes` say why a model has no average."""
 
     kind: AverageKind
-    boards: list[Board] = field(default_factory=list)
+    taken: Taken = field(default_factory=dict)
     models: dict[str, Average] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -45,18 +42,12 @@ class Averages:
     def metric(self) -> str:
         return f"by {self.kind}"
 
-    def pairs(self) -> list[Pair]:
-        """The best with each other model."""
-        best = max(self.models, key=lambda model: self.models[model].value, default="")
-        return [(best, model) for model in self.models if model != best]
-
-    def rank(self, tests: Tests) -> None:
-        if not (pairs := self.pairs()):
-            return
-        best = pairs[0][0]
-        gaps = corrected([difference_over(self.boards, pair, tests, self.kind) for pair in pairs])
+    def rank(self) -> None:
+        best = max(self.models, key=lambda model: self.models[model].value)
+        others = [model for model in self.models if model != best]
+        gaps = corrected([difference_over(self.taken, best, model, self.kind) for model in others])
         self.models[best] = self.models[best]._replace(place="best")
-        for (_, model), gap in zip(pairs, gaps, strict=True):
+        for model, gap in zip(others, gaps, strict=True):
             own = self.models[model]
             place = Place(1 + sum(other.value > own.value + ROUNDING for other in self.models.values()), gap)
             self.models[model] = own._replace(place=place.mark, gap=gap)
@@ -73,20 +64,22 @@ def averages_of(taken: Taken, models: list[str], kind: AverageKind | None) -> Av
     if repeated := _repeated(boards):
         found.notes.append(f"There is no average, since {repeated.title} has the questions of another column.")
         return found
-    found.boards = boards
+    found.taken = {board: taken[board] for board in boards}
     for model in models:
         entries = {board: taken[board].get(model) for board in boards}
         if reasons := list(_reasons(entries)):
             found.notes.append(f"{model} has no average: {'; '.join(reasons)}.")
         else:
             found.models[model] = _average([entry for entry in entries.values() if entry], found.kind)
+    if len(found.models) > 1:
+        found.rank()
     return found
 
 
-def difference_over(boards: list[Board], pair: Pair, tests: Tests, kind: AverageKind) -> Difference | None:
-    """On one board, or on the average of several."""
-    made = [test for board in boards if (test := tests[board][pair])]
-    if len(made) < len(boards):
+def difference_over(taken: Taken, first: str, second: str, kind: AverageKind) -> Difference | None:
+    """The second model minus the first, on one board or on the average of several."""
+    made = [test for own in taken.values() if (test := own[second].measured.minus(own[first].measured))]
+    if len(made) < len(taken):
         return None
     return made[0] if len(made) == 1 else average_difference(made, kind)
 

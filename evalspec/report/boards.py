@@ -10,7 +10,7 @@ from evalspec.core.summary import Status, Summary
 from evalspec.report.names import data_of, distinctions, model_names, shareable
 from evalspec.report.notes import tags
 from evalspec.results.conditions import asked_differently, contrasts, grading_of
-from evalspec.results.difference import Gap, against_best
+from evalspec.results.difference import Gap, Measured, corrected
 from evalspec.results.likeness import grading_differences, served_judges
 from evalspec.results.pairing import shared_questions
 from evalspec.results.summary import summarize
@@ -62,6 +62,10 @@ class Entry:
     def is_limited(self) -> bool:
         """A limit that takes every row leaves no gap in the rows' numbers."""
         return self.run.settings.limit == self.size and any(q.index >= self.size for q in self.run.questions)
+
+    @cached_property
+    def measured(self) -> Measured:
+        return Measured(self.run, self.metric)
 
     @property
     def is_complete(self) -> bool:
@@ -160,7 +164,8 @@ def rank(entries: Iterable[Entry]) -> dict[Entry, Place]:
     ranked = [entry for entry in entries if entry.is_ranked]
     ranked.sort(key=lambda entry: -entry.standing)
     standings = [entry.standing for entry in ranked]
-    gaps = against_best([entry.run for entry in ranked])
+    measured = [entry.measured for entry in ranked]
+    gaps = corrected([None if own is measured[0] else own.minus(measured[0]) for own in measured])
     return {entry: Place(1 + standings.index(entry.standing), gap) for entry, gap in zip(ranked, gaps, strict=True)}
 
 

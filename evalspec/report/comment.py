@@ -1,11 +1,11 @@
 """A comparison as a comment for a pull request, in GitHub's Markdown."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from evalspec.report.formatting import counted, first_of, one_line, percent, points
-from evalspec.results.difference import Comparison, Difference
+from evalspec.report.formatting import counted, first_of, one_line, percent, points, points_span
+from evalspec.results.difference import Comparison, Difference, Gate
 from evalspec.results.regressions import BrokenCase, Regressions
 from evalspec.results.suites import SuiteComparison
 from evalspec.results.summary import summarize
@@ -48,6 +48,12 @@ def comment(sections: Mapping[str, Section], found: Mapping[str, Regressions], s
     return text + "\n"
 
 
+def refusal(problems: Sequence[str]) -> str:
+    """The comment on runs that cannot be compared, as when one's application could not be reached."""
+    causes = "".join(f"- {as_code(problem)}\n" for problem in problems[:_MOST_IDS])
+    return f"{OPENING}the runs could not be compared\n\n{causes}"
+
+
 def as_code(text: str) -> str:
     """Only a code span keeps GitHub from making links, mentions and emoji of a text, as well as markup."""
     line = one_line(redact(text)) or " "
@@ -56,10 +62,14 @@ def as_code(text: str) -> str:
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
+def gate_reach(gate: Gate) -> str:
+    return f"B - A may be as low as {points(gate.lowest)} points, and the margin allows {points(-gate.margin)}."
+
+
 def _gap(test: Difference) -> str:
     if not test.samples:
         return "No case is graded in both runs."
-    interval = " to ".join(map(points, test.interval))
+    interval = points_span(test.interval)
     return f"B - A: {points(test.difference)} points on {counted(test.samples, 'case')}, 95% interval {interval}."
 
 
@@ -69,10 +79,7 @@ def _blocks(section: Section, found: Regressions, room: int) -> Iterator[str]:
     yield "\n".join(_scores(section))
     yield _gap(result)
     if gate := result.gate:
-        yield (
-            f"**Gate {'passed' if gate.passed else 'FAILED'}:** B - A may be as low as {points(gate.lowest)} points, "
-            f"and the margin allows {points(-gate.margin)}."
-        )
+        yield f"**Gate {'passed' if gate.passed else 'FAILED'}:** {gate_reach(gate)}"
     if found.broken:
         yield "**Passed in A, and not in B:**"
         yield "\n".join(_cases(found.broken, room))

@@ -4,9 +4,8 @@ import itertools
 from typing import NamedTuple
 
 from evalspec.core.summary import Interval
-from evalspec.report.average import AVERAGE, Averages, Pair, Taken, Tests, difference_over
-from evalspec.report.boards import Board
-from evalspec.report.formatting import points
+from evalspec.report.average import AVERAGE, Averages, Taken, difference_over
+from evalspec.report.formatting import points, points_span
 from evalspec.results.difference import Gap, corrected
 from evalspec.stats.average import AverageKind
 
@@ -23,11 +22,8 @@ class Curve(NamedTuple):
 
     title: str
     series: str
-    boards: list[Board]
+    taken: Taken
     points: list[Point]
-
-    def neighbours(self) -> list[Pair]:
-        return list(itertools.pairwise(point.model for point in self.points))
 
 
 class Drop(NamedTuple):
@@ -37,19 +33,18 @@ class Drop(NamedTuple):
     gap: Gap
 
     def __str__(self) -> str:
-        low, high = map(points, self.gap.interval)
         p_value = "p < 0.001" if self.gap.p_value < 0.001 else f"p = {self.gap.p_value:.2g}"
-        change = f"{points(self.gap.difference)} points ({low} to {high}; corrected {p_value})"
+        change = f"{points(self.gap.difference)} points ({points_span(self.gap.interval)}; corrected {p_value})"
         return f"{self.title}: from {self.before} to {self.after}, {change}"
 
 
 def curves_of(taken: Taken, averages: Averages, series: dict[str, dict[str, float]]) -> list[Curve]:
     """The average's come first. A run that is not ranked is on no curve."""
-    columns = [(AVERAGE, averages.boards, {model: (own.value, own.interval) for model, own in averages.models.items()})]
+    columns = [(AVERAGE, averages.taken, {model: (own.value, own.interval) for model, own in averages.models.items()})]
     for board, entries in taken.items():
         headlines = {model: entry.summary.headline for model, entry in entries.items() if entry.is_ranked}
         scores = {model: (own.value or 0, own.interval or (0, 1)) for model, own in headlines.items()}
-        columns.append((board.title, [board], scores))
+        columns.append((board.title, {board: entries}, scores))
     curves = []
     for title, boards, scores in columns:
         for name, steps in series.items():
@@ -59,12 +54,12 @@ def curves_of(taken: Taken, averages: Averages, series: dict[str, dict[str, floa
     return curves
 
 
-def drops_of(curves: list[Curve], tests: Tests, kind: AverageKind) -> list[Drop]:
+def drops_of(curves: list[Curve], kind: AverageKind) -> list[Drop]:
     """The correction is for every pair of neighbours on every curve, since a reader looks at them all."""
-    stretches = [(curve, pair) for curve in curves for pair in curve.neighbours()]
-    gaps = corrected([difference_over(curve.boards, pair, tests, kind) for curve, pair in stretches])
+    stretches = [(curve, a.model, b.model) for curve in curves for a, b in itertools.pairwise(curve.points)]
+    gaps = corrected([difference_over(curve.taken, before, after, kind) for curve, before, after in stretches])
     return [
-        Drop(curve.title, *pair, gap)
-        for (curve, pair), gap in zip(stretches, gaps, strict=True)
+        Drop(curve.title, before, after, gap)
+        for (curve, before, after), gap in zip(stretches, gaps, strict=True)
         if gap and gap.verdict == "worse"
     ]

@@ -56,6 +56,10 @@ def points(difference: float) -> str:
     return f"{100 * difference:+.1f}"
 
 
+def points_span(interval: Sequence[float]) -> str:
+    return " to ".join(map(points, interval))
+
+
 def tokens(read: int | None, written: int | None) -> str:
     """Nothing if no server counted them."""
     return "" if read is None else f"{read:,} tokens in, {written:,} out"

@@ -17,7 +17,10 @@ from evalspec.support.containers import grouped
 def boards_in_turn(
     paths: list[Path], shown: Callable[[list[StoredRun]], list[StoredRun]] = list, *, skip_damaged: bool = False
 ) -> Iterator[Board]:
-    """Once the caller moves on to another benchmark, a board's runs lose their questions and records."""
+    """Once the caller moves on to another benchmark, a board's runs lose their questions and records.
+
+    Those that were ranked by then can still be tested against each other.
+    """
     names = {path: _names(path) for path in paths}
     models = {model for _, model in names.values() if model}
     for own in grouped(paths, lambda path: shareable(names[path][0])).values():
@@ -26,10 +29,6 @@ def boards_in_turn(
         for entry in (entry for board in found for entry in board.entries):
             entry.is_limited = entry.is_limited  # while the questions can still tell
             entry.run = _without_records(entry.run)
-
-
-def with_records(run: StoredRun) -> StoredRun:
-    return run if run.questions else open_runs([run.path])[0]
 
 
 def _without_records(run: StoredRun) -> StoredRun:

@@ -1,6 +1,5 @@
 """The table of models by benchmarks: which run fills each cell, and which are the best of each column."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,14 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalspec.core.summary import Interval
-from evalspec.report.average import AVERAGE, Average, Averages, Pair, averages_of
+from evalspec.report.average import AVERAGE, Average, Averages, averages_of
 from evalspec.report.boards import Board, Entry, rank
 from evalspec.report.curves import Curve, Drop, curves_of, drops_of
 from evalspec.report.formatting import counted
-from evalspec.report.loading import with_records
 from evalspec.report.names import distinctions, with_detail
 from evalspec.report.steps import in_order, series_of, stated_steps
-from evalspec.results.difference import Difference, Measured, headline_difference
 from evalspec.stats.average import AverageKind
 from evalspec.store.catalog import last_used
 
@@ -90,14 +87,7 @@ def overview(boards: Iterable[Board], wanted: Collection[Path] = (), average: Av
     models = {model: {board: own[model] for board, own in columns.items() if model in own} for model in in_order(steps)}
     averages = averages_of(taken, list(models), average)
     curves = curves_of(taken, averages, series_of(steps))
-
-    pairs = {board: averages.pairs() if board in averages.boards else [] for board in taken}
-    for curve in curves:
-        for board in curve.boards:
-            pairs[board] += curve.neighbours()
-    tests = {board: _tests(taken[board], pairs[board]) for board in taken}
-    averages.rank(tests)
-    return Overview(list(columns), models, averages, curves, drops_of(curves, tests, averages.kind))
+    return Overview(list(columns), models, averages, curves, drops_of(curves, averages.kind))
 
 
 def _scores_of(board: Board, wanted: Collection[Path]) -> dict[str, Score]:
@@ -111,11 +101,6 @@ def _scores_of(board: Board, wanted: Collection[Path]) -> dict[str, Score]:
         mark = place.mark if place and len(places) > 1 else ""
         scores[model] = Score(entry, mark, others, place is not None and place.is_untested)
     return scores
-
-
-def _tests(entries: dict[str, Entry], pairs: list[Pair]) -> dict[Pair, Difference | None]:
-    measured = functools.cache(lambda model: Measured(with_records(entries[model].run)))
-    return {(a, b): headline_difference(measured(a), measured(b)) for a, b in dict.fromkeys(pairs)}
 
 
 def _rows_of(board: Board, wanted: Collection[Path]) -> dict[str, list[Entry]]:

@@ -1,19 +1,19 @@
 """The paired difference between two runs, and the ranking of many."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from evalspec.core.records import Question
 from evalspec.core.summary import Interval
-from evalspec.results.likeness import Pairs, grading_differences, refuse_unlike
+from evalspec.results.likeness import Pairs, grading_differences, refuse_as_gate
 from evalspec.results.metrics import ACCURACY, Metrics, measures_of
-from evalspec.results.pairing import caveats, pair, refuse_stopped
+from evalspec.results.pairing import Lineup, caveats, in_data_order, pair, partners, refuse_stopped
 from evalspec.stats.average import AverageKind, Part, paired_average
-from evalspec.stats.groups import GroupNames, group_keys
+from evalspec.stats.groups import GroupNames, ids_by_group
 from evalspec.stats.metrics import Measure, Metric, clusters_of, measured, with_value
 from evalspec.stats.paired import holm, questions_to_settle
 from evalspec.store.run import StoredRun
@@ -65,8 +65,9 @@ class Gap(Difference):
     verdict: str  # tied, worse or better
 
 
-class _Paired(NamedTuple):
-    question: Question  # as B has it
+class _Both(NamedTuple):
+    """One question's measure in each run."""
+
     a: Measure
     b: Measure
 
@@ -84,13 +85,13 @@ def compare(
     """
     refuse_stopped(a)
     refuse_stopped(b)
-    pairs = _pairs_in_data_order(a, b)
+    pairs = pair(a, b)
     name = common_metric(a, b, metric)
     metrics = Metrics.of(b)
     kind = metrics[name]
     of_a, of_b = measures_of(a, Metrics.of(a)[name]), measures_of(b, kind)
     shared = _joined(pairs, of_a, of_b)
-    graded = [both for both in shared if both.is_graded]
+    graded = {id: both for id, both in shared.items() if both.is_graded}
     if not shared:
         fix = "Name another --metric." if name in b.saved.metrics else did_you_mean(name, b.saved.metrics)
         raise EvalspecError(f"{a.path} and {b.path} share no question with a value of {name}. {fix}")
@@ -100,38 +101,33 @@ def compare(
     notes = [*caveats(a, b, pairs), *_left_out(name, pairs, of_a, of_b)]
     gate = None
     if margin is not None:
-        if demos := [run.path for run in (a, b) if run.saved.demo]:
-            raise EvalspecError(f"{demos[0]} is a DEMO run, which --gate cannot test. Run the spec with model=MODEL.")
-        refuse_unlike("--gate", a, b, pairs)
+        refuse_as_gate("--gate", a, b, pairs)
         lowest = _lowest_difference(a, b, pairs, (of_a, of_b), kind)
         if absent := len(a.questions) - len(pairs):
             notes.append(f"B lacks {absent:,} of A's questions. The gate counts them as B's missing grades.")
         gate = Gate(margin, lowest, lowest >= -margin)
 
     passes = shared if kind is ACCURACY else _joined(pairs, measures_of(a, ACCURACY), measures_of(b, ACCURACY))
-    passes = [both for both in passes if both.is_graded]
-    only_a = [both.question.id for both in passes if both.a.value and not both.b.value]
-    only_b = [both.question.id for both in passes if both.b.value and not both.a.value]
-    overall = _test(kind, graded)
-    values_a, values_b = [both.a.value for both in graded], [both.b.value for both in graded]
+    passes = {id: both for id, both in passes.items() if both.is_graded}
+    only_a = [id for id, both in passes.items() if both.a.value and not both.b.value]
+    only_b = [id for id, both in passes.items() if both.b.value and not both.a.value]
+    overall = _test(kind, graded.values())
+    graded_a, graded_b = _sides(graded.values())
+    values_a, values_b = [measure.value for measure in graded_a], [measure.value for measure in graded_b]
     if kind.is_mean and min(sum(values_a), sum(values_b)) < 0:
         notes.append("A mean below 0 is shown as 0. The difference is that of the means before they are clipped.")
-    needed = None
-    if kind.is_mean and overall.p_value >= SIGNIFICANT:
-        needed = questions_to_settle(values_a, values_b, clusters_of([both.b for both in graded]))
+    is_open = kind.is_mean and overall.p_value >= SIGNIFICANT
+    in_groups = metrics[metrics.default] if name.startswith("macro:") else kind
     return Comparison(
-        samples=overall.samples,
-        difference=overall.difference,
-        interval=overall.interval,
-        p_value=overall.p_value,
+        **asdict(overall),
         metric=name,
-        a=_side(a, kind, [both.a for both in graded], [both.a for both in passes]),
-        b=_side(b, kind, [both.b for both in graded], [both.b for both in passes]),
+        a=_side(a, kind, graded_a, [both.a for both in passes.values()]),
+        b=_side(b, kind, graded_b, [both.b for both in passes.values()]),
         only_a=len(only_a),
         only_b=len(only_b),
         flipped={"only_a": only_a, "only_b": only_b},
-        questions_to_settle=needed,
-        groups=_by_group(metrics[metrics.default] if name.startswith("macro:") else kind, graded),
+        questions_to_settle=questions_to_settle(values_a, values_b, clusters_of(graded_b)) if is_open else None,
+        groups=_by_group(in_groups, [y for _, y in pairs if y.id in graded], graded),
         graded_alike=not grading_differences(a, b, pairs),
         gate=gate,
         notes=notes,
@@ -174,32 +170,32 @@ def _metric_error_in_results(name: str, run: StoredRun, metrics: Metrics) -> str
 
 
 class Measured:
-    """A run that is tested against several others, and whose grades are read only once for that."""
+    """What tests on one metric need of a run. It is small, so that a table can keep it for all its runs."""
 
-    def __init__(self, run: StoredRun) -> None:
-        self.run = run
-        self.measures = functools.cache(lambda name: measures_of(run, Metrics.of(run)[name]))
+    def __init__(self, run: StoredRun, metric: str) -> None:
+        self._metric, self._lineup = Metrics.of(run)[metric], _kept_once(Lineup.of(run))
+        distinct: dict[Measure, Measure] = {}
+        found = measures_of(run, self._metric).items()
+        graded = {id: distinct.setdefault(measure, measure) for id, measure in found if measure.value is not None}
+        self._measures = [graded.get(question.id) for question in in_data_order(run)]
+        self._tests: dict[Measured, Difference | None] = {}
+
+    def minus(self, other: "Measured") -> Difference | None:
+        """None where they cannot be tested."""
+        if other not in self._tests:
+            places = partners(other._lineup, self._lineup)
+            sides = ((other._measures[in_a], self._measures[in_b]) for in_b, in_a in places.items())
+            graded = [(a, b) for a, b in sides if a and b]
+            # On the few questions that two different draws have in common, any gap would pass for a tie.
+            are_enough = len(places) >= max(len(other._measures), len(self._measures)) / 2
+            self._tests[other] = _test(self._metric, graded) if graded and are_enough else None
+        return self._tests[other]
 
 
-def headline_difference(a: Measured, b: Measured) -> Difference | None:
-    """B minus A, or None where they cannot be tested."""
-    try:
-        pairs, name = _pairs_in_data_order(a.run, b.run), common_metric(a.run, b.run, None)
-    except EvalspecError:
-        return None
-    # On the few questions that two different draws have in common, any gap would pass for a tie.
-    if len(pairs) < max(len(a.run.questions), len(b.run.questions)) / 2:
-        return None
-    graded = [both for both in _joined(pairs, a.measures(name), b.measures(name)) if both.is_graded]
-    return _test(Metrics.of(b.run)[name], graded) if graded else None
-
-
-def against_best(runs: list[StoredRun]) -> list[Gap | None]:
-    """For runs in order of score, each one's gap to the first, or None where it cannot be tested."""
-    if not runs:
-        return []
-    best = Measured(runs[0])
-    return corrected([None, *(headline_difference(best, Measured(run)) for run in runs[1:])])
+@functools.lru_cache(maxsize=8)
+def _kept_once(lineup: Lineup) -> Lineup:
+    """The runs of a benchmark mostly have the same questions."""
+    return lineup
 
 
 def corrected(tests: list[Difference | None]) -> list[Gap | None]:
@@ -221,23 +217,14 @@ def average_difference(tests: list[Difference], kind: AverageKind) -> Difference
     return Difference(sum(test.samples for test in tests), *paired_average(parts, kind))
 
 
-def _pairs_in_data_order(a: StoredRun, b: StoredRun) -> Pairs:
-    return sorted(pair(a, b), key=lambda both: both[1].index)
-
-
-def _joined(pairs: Pairs, of_a: dict[str, Measure], of_b: dict[str, Measure]) -> list[_Paired]:
-    found = [_Paired(y, of_a[x.id], of_b[y.id]) for x, y in pairs if x.id in of_a and y.id in of_b]
-    # The clusters are the data's, even if only one run's spec named them.
-    if any(both.b.cluster is not None for both in found):
-        return [both._replace(a=both.a._replace(cluster=both.b.cluster)) for both in found]
-    if any(both.a.cluster is not None for both in found):
-        return [both._replace(b=both.b._replace(cluster=both.a.cluster)) for both in found]
-    return found
+def _joined(pairs: Pairs, of_a: dict[str, Measure], of_b: dict[str, Measure]) -> dict[str, _Both]:
+    """By B's id."""
+    return {y.id: _Both(of_a[x.id], of_b[y.id]) for x, y in pairs if x.id in of_a and y.id in of_b}
 
 
 def _left_out(metric: str, pairs: Pairs, of_a: dict[str, Measure], of_b: dict[str, Measure]) -> Iterator[str]:
     """Notes on the answers to shared questions that play no part in the difference."""
-    for side, measures in zip("AB", _sides(_joined(pairs, of_a, of_b)), strict=True):
+    for side, measures in zip("AB", _sides(_joined(pairs, of_a, of_b).values()), strict=True):
         if missing := sum(measure.missing > 0 for measure in measures):
             yield (
                 f"{side} has errors, or ungraded or pending answers, on {missing:,} questions. "
@@ -253,29 +240,34 @@ def _lowest_difference(
 ) -> float:
     """With all doubt against B: the questions that it lacks, and those that either run's files do not answer."""
     of_a, of_b = measures
-    not_in_b = [_Paired(*found) for found in _lacking(b, a, [x for x, _ in pairs], of_a, metric)]
-    not_in_a = [_Paired(own, x, y) for own, y, x in _lacking(a, b, [y for _, y in pairs], of_b, metric)]
+    not_in_b = [_Both(x, y) for x, y in _lacking(b, a, {x.id for x, _ in pairs}, of_a, metric)]
+    not_in_a = [_Both(x, y) for y, x in _lacking(a, b, {y.id for _, y in pairs}, of_b, metric)]
     not_in_a = not_in_a[: a.saved.counts.unanswered]  # the others are new questions, which A was never meant to answer
     in_neither = max(0, a.saved.counts.unanswered - len(not_in_a), b.saved.counts.unanswered - len(not_in_b))
-    first, second = _sides(_joined(pairs, of_a, of_b) + not_in_b + not_in_a)
+    first, second = _sides([*_joined(pairs, of_a, of_b).values(), *not_in_b, *not_in_a])
     return metric.widened((metric.lowest_difference(first, second), 1.0), second, in_neither, -1.0)[0]
 
 
 def _lacking(
-    run: StoredRun, other: StoredRun, shared: list[Question], of_other: dict[str, Measure], metric: Metric
-) -> Iterator[tuple[Question, Measure, Measure]]:
-    """Each question that only the other run has, with its measure there, and as missing grades of `run`."""
-    unshared = of_other.keys() - {question.id for question in shared}
+    run: StoredRun, other: StoredRun, shared: set[str], of_other: dict[str, Measure], metric: Metric
+) -> Iterator[tuple[Measure, Measure]]:
+    """For each question that only the other run has, its measure there, and as missing grades of `run`."""
+    unshared = of_other.keys() - shared
     for question in other.questions:
         if question.id in unshared and (missing := measured(metric, question, [None] * run.settings.rollouts)):
-            yield question, of_other[question.id], missing
+            yield of_other[question.id], missing
 
 
-def _sides(shared: list[_Paired]) -> tuple[list[Measure], list[Measure]]:
-    return [both.a for both in shared], [both.b for both in shared]
+def _sides(shared: Collection[tuple[Measure, Measure]]) -> list[list[Measure]]:
+    """A's measures and B's. The clusters are the data's, even if only one run's spec named them."""
+    a, b = [measure for measure, _ in shared], [measure for _, measure in shared]
+    if clusters_of(a) == clusters_of(b):
+        return [a, b]
+    clusters = min(clusters_of(b), clusters_of(a), key=lambda own: own.count(None))
+    return [[measure._replace(cluster=own) for measure, own in zip(side, clusters, strict=True)] for side in (a, b)]
 
 
-def _test(metric: Metric, graded: list[_Paired]) -> Difference:
+def _test(metric: Metric, graded: Collection[tuple[Measure, Measure]]) -> Difference:
     if not graded:
         return Difference(0, 0.0, (-1.0, 1.0), 1.0)
     return Difference(len(graded), *metric.difference(*_sides(graded)))
@@ -286,14 +278,9 @@ def _side(run: StoredRun, metric: Metric, measures: list[Measure], passes: list[
     return Side(str(run.path), run.saved.model, accuracy, metric.value(measures) if measures else None)
 
 
-def _by_group(metric: Metric, graded: list[_Paired]) -> dict[str, dict[str, Difference]]:
-    groups: dict[str, dict[str, list[_Paired]]] = defaultdict(lambda: defaultdict(list))
-    names = GroupNames(both.question for both in graded)
-    for both in graded:
-        for column in both.question.groups or ():
-            for key in group_keys(both.question, column):
-                groups[column][names.of(column, key)].append(both)
-    return {
-        column: {value: _test(metric, members[value]) for value in sorted(members, key=natural_key)}
-        for column, members in groups.items()
-    }
+def _by_group(metric: Metric, questions: list[Question], graded: dict[str, _Both]) -> dict[str, dict[str, Difference]]:
+    found, names = {}, GroupNames(questions)
+    for column, groups in ids_by_group(questions).items():
+        tests = {names.of(column, key): _test(metric, [graded[id] for id in ids]) for key, ids in groups.items()}
+        found[column] = {name: tests[name] for name in sorted(tests, key=natural_key)}
+    return found

@@ -137,3 +137,9 @@ def refuse_unlike(flag: str, a: StoredRun, b: StoredRun, pairs: Pairs) -> None:
         )
     if problems:
         raise EvalspecError(*problems)
+
+
+def refuse_as_gate(flag: str, a: StoredRun, b: StoredRun, pairs: Pairs) -> None:
+    if demos := [run.path for run in (a, b) if run.saved.demo]:
+        raise EvalspecError(f"{demos[0]} is a DEMO run, which {flag} cannot test. Run the spec with model=MODEL.")
+    refuse_unlike(flag, a, b, pairs)

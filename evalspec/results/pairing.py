@@ -1,67 +1,80 @@
 """Finds the questions that two runs share."""
 
-import contextlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from evalspec.core.records import Question, alternatives
 from evalspec.core.summary import Status
-from evalspec.results.likeness import asking_differences, grading_differences, have_the_same_answers
+from evalspec.results.likeness import Pairs, asking_differences, grading_differences, have_the_same_answers
 from evalspec.store.run import StoredRun, Wording
 from evalspec.support.errors import EvalspecError
 
 
-def pair(a: StoredRun, b: StoredRun) -> list[tuple[Question, Question]]:
-    """In B's order. Questions are matched by the strictest key first, and what is left by the next.
+class Lineup(NamedTuple):
+    """All that pairing reads of a run: each question's id, wording and ideals, in the order of the data."""
+
+    data_digest: str
+    questions: tuple[tuple[str, Wording, tuple[str, ...]], ...]
+
+    @classmethod
+    def of(cls, run: StoredRun) -> "Lineup":
+        questions = tuple((own.id, run.wordings[own.id], tuple(alternatives(own.ideal))) for own in in_data_order(run))
+        return cls(run.saved.provenance.data_digest, questions)
+
+
+def partners(a: Lineup, b: Lineup) -> dict[int, int]:
+    """By a question's place in B, its place in A. They are matched by the strictest key, and what is left by the next.
 
     Ids alone pair nothing, since two data sets can both count their rows from 0.
     """
-    texts = [Counter(wording.text for wording in run.wordings.values()) for run in (a, b)]
-    keys: list[Callable[[Question, Wording], Hashable]] = [
-        lambda question, wording: (wording.whole, question.id, *alternatives(question.ideal)),
-        lambda question, wording: (wording.whole, *alternatives(question.ideal)),
-        lambda _, wording: wording.whole,
+    if a.questions == b.questions:
+        return {place: place for place in range(len(b.questions))}
+    texts = [Counter(wording.text for _, wording, _ in own.questions) for own in (a, b)]
+    keys: list[Callable[[str, Wording, tuple[str, ...]], Hashable]] = [
+        lambda id, wording, ideals: (wording.whole, id, ideals),
+        lambda id, wording, ideals: (wording.whole, ideals),
+        lambda id, wording, ideals: wording.whole,
         # Under another system message, unless that is what tells the rows apart.
-        lambda _, wording: wording.text if all(own[wording.text] == 1 for own in texts) else object(),
+        lambda id, wording, ideals: wording.text if all(own[wording.text] == 1 for own in texts) else object(),
     ]
-    if _same_file(a, b):
-        keys.append(lambda question, _: (question.id, *alternatives(question.ideal)))  # worded in two ways
-    partners: dict[str, Question] = {}
+    if a.data_digest == b.data_digest:
+        keys.append(lambda id, wording, ideals: (id, ideals))  # worded in two ways
+    found: dict[int, int] = {}
     for key in keys:
-        taken = {question.id for question in partners.values()}
-        free: dict[Hashable, deque[Question]] = defaultdict(deque)
-        for question in _unpaired(a, taken):
-            free[key(question, a.wordings[question.id])].append(question)
-        for question in _unpaired(b, partners):
-            if candidates := free.get(key(question, b.wordings[question.id])):
-                partners[question.id] = candidates.popleft()
-    if not partners:
-        raise EvalspecError(
-            f"{a.path} and {b.path} share no question, so they are runs on different data. Name two on one."
-        )
-    return [(partners[question.id], question) for question in b.questions if question.id in partners]
+        taken = set(found.values())
+        free: dict[Hashable, deque[int]] = defaultdict(deque)
+        for place, question in enumerate(a.questions):
+            if place not in taken:
+                free[key(*question)].append(place)
+        for place, question in enumerate(b.questions):
+            if place not in found and (candidates := free.get(key(*question))):
+                found[place] = candidates.popleft()
+    return dict(sorted(found.items()))
 
 
-def _unpaired(run: StoredRun, paired_ids: Container[str]) -> list[Question]:
-    return [question for question in in_data_order(run) if question.id not in paired_ids]
+def shared_questions(a: StoredRun, b: StoredRun) -> Pairs:
+    """In the order of B's data. It is quick to find that there are none, as a table tries every two data sets."""
+    is_one_file = a.saved.provenance.data_digest == b.saved.provenance.data_digest
+    share_an_id = is_one_file and not a.wordings.keys().isdisjoint(b.wordings)
+    texts = {wording.text for wording in a.wordings.values()}
+    if not share_an_id and not any(wording.text in texts for wording in b.wordings.values()):
+        return []
+    of_a, of_b = in_data_order(a), in_data_order(b)
+    return [(of_a[in_a], of_b[in_b]) for in_b, in_a in partners(Lineup.of(a), Lineup.of(b)).items()]
+
+
+def pair(a: StoredRun, b: StoredRun) -> Pairs:
+    """The shared questions of runs that must have some."""
+    if pairs := shared_questions(a, b):
+        return pairs
+    raise EvalspecError(
+        f"{a.path} and {b.path} share no question, so they are runs on different data. Name two on one."
+    )
 
 
 def in_data_order(run: StoredRun) -> list[Question]:
     return sorted(run.questions, key=lambda question: question.index)
-
-
-def shared_questions(a: StoredRun, b: StoredRun) -> list[tuple[Question, Question]]:
-    """As `pair`, but empty for runs on different data, and quick to find that out."""
-    share_an_id = _same_file(a, b) and not a.wordings.keys().isdisjoint(b.wordings)
-    texts = {wording.text for wording in a.wordings.values()}
-    if share_an_id or any(wording.text in texts for wording in b.wordings.values()):
-        with contextlib.suppress(EvalspecError):
-            return pair(a, b)
-    return []
-
-
-def _same_file(a: StoredRun, b: StoredRun) -> bool:
-    return a.saved.provenance.data_digest == b.saved.provenance.data_digest
 
 
 def refuse_stopped(run: StoredRun) -> None:
@@ -72,7 +85,7 @@ def refuse_stopped(run: StoredRun) -> None:
         )
 
 
-def caveats(a: StoredRun, b: StoredRun, pairs: list[tuple[Question, Question]]) -> list[str]:
+def caveats(a: StoredRun, b: StoredRun, pairs: Pairs) -> list[str]:
     """Every way, besides the model, in which the runs differ."""
     notes = []
     if have_the_same_answers(a, b, pairs):

@@ -34,7 +34,8 @@ class Race:
             log.warning(note)
         self._baseline, self._run, self._metric = str(baseline.path), run, ours[name]
         measures = measures_of(baseline, theirs[name])
-        pairs = [(a, b) for a, b in pairs if a.id in measures]
+        partner = {b.id: a for a, b in pairs if a.id in measures}
+        pairs = [(partner[b.id], b) for b in run.questions if b.id in partner]  # in the order in which they are asked
         # A cluster is one draw, whose value is the sum of its questions' differences.
         positions = members([a.cluster if b.cluster is None else b.cluster for a, b in pairs])
         self._clusters = [[(measures[pairs[at][0].id], pairs[at][1]) for at in own] for own in positions]

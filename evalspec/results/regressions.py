@@ -5,10 +5,8 @@ from collections import defaultdict
 from msgspec import Struct
 
 from evalspec.core.records import HIDDEN, Question
-from evalspec.results.likeness import refuse_unlike
 from evalspec.results.pairing import in_data_order, pair
 from evalspec.store.run import Result, StoredRun
-from evalspec.support.errors import EvalspecError
 
 # None where some rollout has no verdict, and none has failed.
 Passed = bool | None
@@ -32,12 +30,6 @@ class Regressions(Struct):
 
     broken: list[BrokenCase]
     undecided: list[str]
-
-
-def refuse_for_strict(a: StoredRun, b: StoredRun) -> None:
-    if demos := [run.path for run in (a, b) if run.saved.demo]:
-        raise EvalspecError(f"{demos[0]} is a DEMO run, which --strict cannot test. Run the spec with model=MODEL.")
-    refuse_unlike("--strict", a, b, pair(a, b))
 
 
 def regressions(a: StoredRun, b: StoredRun | None) -> Regressions:

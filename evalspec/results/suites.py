@@ -102,6 +102,7 @@ def compare_suites(
 def _faults(a: Suite, b: Suite, benchmarks: dict[str, Comparison]) -> list[str]:
     """Why an average would mislead."""
     faults = [f"{name} was not graded alike" for name, result in benchmarks.items() if not result.graded_alike]
+    faults += [f"no question of {name} is graded in both" for name, result in benchmarks.items() if not result.samples]
     for side, own in (("A", a), ("B", b)):
         for name, run in (a | b | own).items():
             if name not in own:

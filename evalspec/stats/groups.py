@@ -14,6 +14,16 @@ def group_keys(question: Question, column: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(group_key, question.groups_in(column))))
 
 
+def ids_by_group(questions: Iterable[Question]) -> dict[str, dict[str, list[str]]]:
+    """By column, and by the key of each of its groups."""
+    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for question in questions:
+        for column in question.groups or ():
+            for key in group_keys(question, column):
+                found[column][key].append(question.id)
+    return found
+
+
 class GroupNames:
     """Calls each group by its most frequent spelling in the questions that it has seen."""
 

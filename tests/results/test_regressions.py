@@ -17,7 +17,7 @@ from evalspec.results.difference import compare
 from evalspec.results.regressions import BrokenCase, Regressions
 from evalspec.store.run import open_run
 
-PAGE = (ROOT / "docs/testing.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/testing-your-application.md").read_text(encoding="utf-8")
 FILES = dict(re.findall(r"^```\w+ title=(\S+)\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL))
 SHOP = {"refund": "30 days, with a receipt.", "parcel": "Two working days.", "JSON": '{"order": 1, "status": "sent"}'}
 SHOP |= {"tracking": "PK-7731"}
@@ -137,9 +137,11 @@ def test_private_data_stays_out_though_only_one_run_says_so(command, version):
     assert "secret" not in said + text
 
 
-def test_the_empty_file_of_a_refused_run_is_named(command, project, version):
-    code, said = command("compare", version("a", ["ok"]), project.write("b.json", ""), "--strict")
+def test_the_empty_file_of_a_refused_run_is_named_in_the_comment_too(command, project, version):
+    written = project.write("comment.md", "## evalspec: no case broke")
+    code, said = command("compare", version("a", ["ok"]), project.write("b.json", ""), "--strict", "--to", written)
     assert (code, "b.json is empty" in said) == (2, True)
+    assert re.match(r"## evalspec: the runs could not be compared\s+- `.*b.json is empty", written.read_text("utf-8"))
 
 
 def test_a_comment_replaces_no_other_file(command, project):

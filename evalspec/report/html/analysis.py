@@ -1,7 +1,7 @@
 """The tables below the leaderboard. A column with nothing to tell is left out, and so is a table with no columns."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,9 +10,9 @@ from evalspec.report.boards import Entry
 from evalspec.report.formatting import amount, counted, dollars, metric_texts, percent, span, tokens
 from evalspec.report.html.leaderboard import Leaderboard
 from evalspec.report.names import differences, shareable
-from evalspec.results.metrics import Metrics
-from evalspec.stats.groups import group_key, group_keys
-from evalspec.stats.metrics import Measure, Metric, measured, with_value
+from evalspec.results.metrics import Metrics, measures_of
+from evalspec.stats.groups import group_key, ids_by_group
+from evalspec.stats.metrics import with_value
 from evalspec.support.ordering import natural_key
 
 _MOST_GROUPS = 60
@@ -88,11 +88,12 @@ def _group_cells(entry: Entry, column: str) -> dict[str, Cell]:
     known = Metrics.of(entry.run)
     metric = known[known.in_groups]
     rests_on_all = entry.is_complete and known.in_groups in ("accuracy", "score")
-    measures = {} if rests_on_all else _measures_by_group(entry, metric, column)
+    measures = {} if rests_on_all else measures_of(entry.run, metric)
+    ids = ids_by_group(entry.run.questions if measures else ())[column]
     cells = {}
     for value, group in entry.summary.groups[column].items():
         key, headline = group_key(value), group.headline
-        own = measures.get(key, [])
+        own = [measures[id] for id in ids[key] if id in measures]
         notes = [span(headline.interval)] if headline.interval else []
         if any(measure.missing for measure in own):
             notes.append(f"bounds {span(metric.bounds(own))}")
@@ -100,15 +101,6 @@ def _group_cells(entry: Entry, column: str) -> dict[str, Cell]:
         size = f"{scored:,}" if scored == group.samples else f"{scored:,} of {group.samples:,}"
         cells[key] = Cell(percent(headline.value), tuple(notes), headline.value, headline.interval, size)
     return cells
-
-
-def _measures_by_group(entry: Entry, metric: Metric, column: str) -> dict[str, list[Measure]]:
-    groups: dict[str, list[Measure]] = defaultdict(list)
-    for question, results in entry.run.results():
-        if measure := measured(metric, question, [result.verdict for result in results]):
-            for key in group_keys(question, column):
-                groups[key].append(measure)
-    return groups
 
 
 def behavior(board: Leaderboard) -> Table | None:
