@@ -94,7 +94,9 @@ async def main() -> None:
             arguments, files = ["bench.yaml", "concurrency=64", *overrides], {"functions.py": FUNCTIONS}
             few, many = await cost(FEW, arguments, files), await cost(MANY, arguments, files)
             of_chat = of_chat or many["CPU"]
-            figures = f"{few['CPU']:.1f} s | {many['CPU']:.1f} s | {many['CPU'] / of_chat:.2f}x | {many['memory']:.0f} MB"
+            figures = (
+                f"{few['CPU']:.1f} s | {many['CPU']:.1f} s | {many['CPU'] / of_chat:.2f}x | {many['memory']:.0f} MB"
+            )
             print(f"| {title} | {figures} |", flush=True)
 
 

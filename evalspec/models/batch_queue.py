@@ -78,7 +78,7 @@ class BatchQueue:
         self._receipts = Receipts(run.folder)
         self._queue: deque[_Request] = deque()
         self._has_changed = asyncio.Event()
-        self._unanswered: set[asyncio.Future[Outcome | None]] = set()
+        self._untaken: dict[str, asyncio.Future[Outcome | None]] = {}
         self._sent: dict[str, _SentBatch] = {}  # by the name of the receipt
         self._tasks: set[asyncio.Task[None]] = set()
         # Set once the service has said that its queue is full. Batches then go one at a time.
@@ -90,18 +90,22 @@ class BatchQueue:
         self._start(self._gather())
         self._start(self._release_on_halt())
 
+    def put(self, id: str, body: Body, adjusted: tuple[str, ...]) -> "asyncio.Future[Outcome | None]":
+        """Queues the request, unless an outcome of it is still to be taken with `outcome_of`."""
+        if id not in self._untaken:
+            self._run.halt.check()
+            line = msgspec.json.encode({"custom_id": id, "method": "POST", "url": self._endpoint, "body": body})
+            self._untaken[id] = asyncio.get_running_loop().create_future()
+            self._queue.append(_Request(id, line + b"\n", adjusted, self._untaken[id]))
+            self._has_changed.set()
+        return self._untaken[id]
+
     async def outcome_of(self, id: str, body: Body, adjusted: tuple[str, ...]) -> Outcome:
         """Waits until a batch that has this request has ended. Raises Halted if the run is halted first."""
-        self._run.halt.check()
-        line = msgspec.json.encode({"custom_id": id, "method": "POST", "url": self._endpoint, "body": body}) + b"\n"
-        waiting = _Request(id, line, adjusted, asyncio.get_running_loop().create_future())
-        self._queue.append(waiting)
-        self._unanswered.add(waiting.outcome)
-        self._has_changed.set()
         try:
-            outcome = await waiting.outcome
+            outcome = await self.put(id, body, adjusted)
         finally:
-            self._unanswered.discard(waiting.outcome)
+            self._untaken.pop(id, None)
         if outcome is None:
             raise Halted
         return outcome
@@ -285,7 +289,7 @@ class BatchQueue:
 
     async def _release_on_halt(self) -> None:
         await self._run.halt.event.wait()
-        for outcome in self._unanswered:
+        for outcome in self._untaken.values():
             if not outcome.done():
                 outcome.set_result(None)
 

@@ -1,5 +1,6 @@
 """`model.batch`: sends another provider's requests in batches, so that `send` takes as long as its batch does."""
 
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 
 import msgspec
@@ -57,6 +58,11 @@ class Batch(Provider):
         if self._queue:
             await self._queue.open(resources)
 
+    def send_ahead(self, request: Request, settings: RequestSettings) -> Awaitable[object]:
+        """Once this is done, `send` has the request's first outcome at hand."""
+        assert self._queue
+        return self._queue.put(digest(request.key), self._direct.write(request, settings, {})[0], settings.adjusted)
+
     async def send(self, request: Request, settings: RequestSettings, url: str) -> Reply:
         if not (self._queue and request.key):  # a ping or a smoke test, which must not take hours
             return await self._direct.send(request, settings, url)
@@ -64,7 +70,8 @@ class Batch(Provider):
         tries = 0
         while True:
             outcome = await self._queue.outcome_of(digest(request.key), body, settings.adjusted)
-            if outcome.line is None:
+            # The failure of a request with other settings says nothing of this one.
+            if outcome.line is None or (outcome.line.has_failed and outcome.adjusted != settings.adjusted):
                 continue
             try:
                 reply = self._read(outcome.line, body, outcome.adjusted)
