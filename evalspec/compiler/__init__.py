@@ -89,8 +89,6 @@ def compile_loaded(spec: Spec, recorded: Sequence[str] = (), *, dry: bool = Fals
         solver = Replay(loaded.source, settings.model.name)
     solver.identity = migrations.stored_identity(solver, lambda identity: _model_folder(settings, identity))
     chosen = questions.choose(spec, loaded, grade_keys, grader, solver)
-    if model := setup.models.get("model"):
-        model.watch.expects_overflow = settings.grading.overflow == "wrong"
     solver.samples = chosen.samples
     if isinstance(grader, UserGrader) and grader.asks_freely and solver.asks:
         solver = Attempts(solver, grader)
@@ -139,8 +137,7 @@ def _solver(setup: Setup, grader: Grader | None) -> Solver:
 
 def _values_to_save(spec: Spec, grader: Grader, loaded: inputs.LoadedSamples) -> dict[str, Any]:
     """The spec as its run folder keeps it: only the blocks that are used, and paths that work from anywhere."""
-    of_asking = ("agent", "environment", "user", "few_shot", "sampling")
-    left_out = {"format", *schema.TEMPLATE_BLOCKS, *(of_asking if loaded.source else ())}
+    left_out = {"format", *schema.TEMPLATE_BLOCKS, *(unused.ASKING_BLOCKS if loaded.source else ())}
     values = {key: value for key, value in spec.values.items() if key not in left_out} | grader.setup.blocks
     data = values.get("data", {})
     for block in (data, data.get("join"), values.get("few_shot", {}).get("data")):

@@ -13,10 +13,8 @@ from evalspec.spec.load import Spec
 from evalspec.support.errors import log
 
 # What goes into a request, and so has no bearing on answers that exist already.
-_OF_ASKING = (
-    *("system", "few_shot", "sampling", "agent", "environment", "user"),
-    *("data.fields.system", "data.fields.evidence"),
-)
+ASKING_BLOCKS = ("few_shot", "sampling", "agent", "environment", "user")
+_OF_ASKING = ("system", *ASKING_BLOCKS, "data.fields.system", "data.fields.evidence")
 _OF_EVERY_ROW = (*DEFAULT_COLUMNS, "system", "turns", "cluster")
 _OF_THE_QUESTION = {"data.fields.choices": "options", "data.fields.tools": "functions"}
 _CHOOSE_THE_GRADER = ("template", "checks", "judge.prompt")

@@ -52,7 +52,8 @@ class Model:
             self.concurrency = limits.BATCHED_AT_ONCE
         self.pool = Pool(provider.urls or [""], self.concurrency, self.settings.rpm)
         outage = run.outage if provider.is_remote else 0  # nobody else will restart a server of ours
-        self.watch = Watch(provider, self.pool, sampling, outage, halt, self.ping)
+        expects_overflow = self.key == "model" and run.grading.overflow == "wrong"
+        self.watch = Watch(provider, self.pool, sampling, outage, halt, self.ping, expects_overflow)
         self.ping_row: dict[str, Any] | None = None  # for a provider whose requests are made from the row
         self.structured: Body | None = None  # the `extra` of its requests, if they ask for JSON of a given schema
         self._retries, self._halt = run.retries, halt

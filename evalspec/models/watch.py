@@ -26,7 +26,10 @@ _NAMES_RESPONSES_API = re.compile(r"v1/responses|responses api|responses endpoin
 
 
 class Watch:
-    """`proven`: the model has answered, in this run or an earlier one."""
+    """`proven`: the model has answered, in this run or an earlier one.
+
+    With `expects_overflow`, a prompt that is too long is a result, however many there are.
+    """
 
     def __init__(
         self,
@@ -36,9 +39,10 @@ class Watch:
         outage: float,
         halt: Halt,
         ping: Callable[[Server], Awaitable[Fault | None]],
+        expects_overflow: bool,
     ) -> None:
         self.proven = False
-        self.expects_overflow = False  # a prompt that is too long is then a result, however many there are
+        self._expects_overflow = expects_overflow
         self._provider, self.pool, self._sampling = provider, pool, sampling
         self._key, self._model = provider.setup.key, provider.setup.settings
         self._title = f'{self._key} "{provider.setup.name}"'
@@ -180,7 +184,7 @@ class Watch:
         return is_other_api and fault.kind not in RETRIED and bool(_NAMES_RESPONSES_API.search(str(fault)))
 
     async def _refused(self, fault: Fault, server: Server, question: str) -> None:
-        if fault.is_context_limit and self.expects_overflow:
+        if fault.is_context_limit and self._expects_overflow:
             self._first_refusals.pop(question, None)
             return
         is_setting = fault.kind is Kind.REFUSED and self._sampling.refused_setting(str(fault))

@@ -105,7 +105,7 @@ def asking_of(run: StoredRun) -> Conditions | None:
     found |= _flat(values["model"].get("sampling", {}) | values["sampling"], "sampling.")
     found |= {f"data.fields.{name}": getattr(fields, name) for name in ("input", "system", "turns", "files")}
     found["choice.shuffle"] = values.get("choice", {}).get("shuffle")
-    found.setdefault("sampling.temperature", 0 if run.settings.rollouts == 1 else 0.6)
+    found.setdefault("sampling.temperature", run.settings.default_temperature)
     found.setdefault("few_shot.count", 0)
     for key in {"few_shot.data.path", "agent.prompt"} & found.keys():
         found[key] = found[key] and _FOLDER.sub("", found[key])

@@ -15,9 +15,8 @@ from evalspec.core.halt import Halted
 from evalspec.core.records import Grade, Question
 from evalspec.core.summary import Status, Summary
 from evalspec.models.provider import RunContext
-from evalspec.results.race import Race
 from evalspec.results.summary import summarize
-from evalspec.runner import migrations
+from evalspec.runner import migrations, regrading
 from evalspec.runner.budget import Budget, Spending
 from evalspec.runner.flags import Flags
 from evalspec.runner.loop import Loop
@@ -27,6 +26,7 @@ from evalspec.runner.probe import check_exists
 from evalspec.runner.progress import Progress
 from evalspec.runner.recorder import RunRecorder
 from evalspec.runner.reuse import Sources, stored_refusals
+from evalspec.runner.stored import request_keys
 from evalspec.store import folder
 from evalspec.store.images import keep_images
 from evalspec.store.ledger import OpenLedger
@@ -58,14 +58,20 @@ class Execution:
             raise EvalspecError(*problems)
         self._plan, self._halt = plan, plan.halt
         self._run = StoredRun(plan.path, plan.settings, plan.values, plan.questions, ledger, plan.blank, plan.metrics)
-        self._race = Race(against, self._run) if against else None
+        self._race = None
+        if against:
+            from evalspec.results.race import Race  # slow to import
+
+            self._race = Race(against, self._run)
         for answer in plan.solver.given():
             if answer.request not in ledger.answers.index:
                 ledger.answers.append(answer)
         self._summarized_at = ledger.appended
         self._summary = before = summarize(self._run)
-        stored = sum(key in ledger.answers.index for question in plan.questions for key in question.requests)
-        self._unanswered = before.counts.planned - stored + before.counts.errors
+        self._unanswered = before.counts.pending + before.counts.errors
+        if before.counts.pending and ledger.answers.index:  # some of those lack only their grade
+            lacking = sum(key not in ledger.answers.index for key in request_keys(plan))
+            self._unanswered = lacking + before.counts.errors
         if plan.solver.asks:
             plan.blank.counts.reused = before.counts.reused = before.counts.planned - self._unanswered
         spending.count_earlier(plan, ledger, order.budgets)
@@ -86,10 +92,13 @@ class Execution:
         self._take_over(self._summary)
         final = None
         try:
-            async with AsyncExitStack() as resources:
-                await self._open(resources)
-                await self._evaluate()
+            if self._summary.status is not Status.COMPLETE or self._race or not regrading.is_needless(plan):
+                async with AsyncExitStack() as resources:
+                    await self._open(resources)
+                    await self._evaluate()
             final = await asyncio.to_thread(self._current)
+            if not halt.status:
+                regrading.mark_as_graded(plan)
         except EvalspecError as error:
             halt.fail(error)
         except asyncio.CancelledError:

@@ -2,28 +2,30 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evalspec.core.halt import Halted
-from evalspec.core.records import OVERFLOW, Answer, Grade, Question, Sample
+from evalspec.core.records import OVERFLOW, Answer, Grade, Prompt, Question, Sample
 from evalspec.core.summary import Status
 from evalspec.grading.grader import ungraded
 from evalspec.models.pool import Gate
+from evalspec.runner.plan import prompt_of
 from evalspec.runner.recorder import RunRecorder
 from evalspec.runner.rollout import StoredRollout, answer_of
 from evalspec.solvers.base import Undecided, planned_key
 from evalspec.support.stages import next_stage
 
 
-class Task(NamedTuple):
-    """One rollout of the question at `position` in the plan."""
+class Task(Struct, frozen=True, gc=False):
+    """One rollout of a question, and the key of its answer."""
 
-    position: int
     sample: Sample
     question: Question
+    prompt: Prompt
     rollout: int
+    key: str
     can_wait: bool = True  # for the others to end, if its solver is undecided
 
 
@@ -37,7 +39,8 @@ class Loop:
         self._undecided: list[Task] = []
         self._overflow_is_wrong = self._plan.settings.grading.overflow == "wrong"
         # A judge's batch needs a worker for every rollout, and an agent must not start them all at once.
-        model = self._plan.models.get("model")
+        # A solver that repeats may itself wait for the judge.
+        model = None if self._plan.solver.repeats else self._plan.models.get("model")
         waits_for_batch = any(other.provider.is_batch for other in self._plan.models.values())
         self._solving = Gate(model.concurrency) if model and waits_for_batch and not model.provider.is_batch else None
 
@@ -50,34 +53,69 @@ class Loop:
         if self._undecided:
             await self._work_through(iter(self._undecided))
 
-    async def _step(self, task: Task, key: str) -> None:
-        try:
-            answer = self._counted_overflow(task, key) or await self._answer(task, key)
-        except Undecided:
-            self._undecided.append(task._replace(can_wait=False))
-            return
-        if self._overflow_is_wrong and answer.termination == OVERFLOW:
-            answer = replace(answer, error=None)  # it stays an error on disk, for runs that do not count it
-        await next_stage()
-        grade = await self._grade(task, answer) if answer.error is None else None
-        for listener in self.listeners:
-            listener(task.question, grade)
+    def _tasks(self) -> Iterator[Task]:
+        plan, halt = self._plan, self._plan.halt
+        left = len(plan.questions) * plan.settings.rollouts
+        for sample, question, prompts in zip(plan.samples, plan.questions, plan.prompts, strict=True):
+            for rollout, key in enumerate(question.requests):
+                left -= 1
+                if halt.status and (halt.status is not Status.INCOMPLETE or halt.error):
+                    return
+                # A spent budget still lets stored answers be graded by a rule, which is free.
+                if not halt.status or key in self._ledger.answers.index:
+                    if not left:
+                        self._on_all_started()
+                    yield Task(sample, question, prompt_of(sample, prompts, rollout), rollout, key)
 
-    def _counted_overflow(self, task: Task, key: str) -> Answer | None:
-        """Unlike other errors, one that was graded as wrong is not tried again."""
-        stored = self._ledger.answers.get(key) if self._overflow_is_wrong else None
-        if not stored or stored.termination != OVERFLOW:
-            return None
-        return stored if stored.id + task.question.grade_key in self._ledger.grades.index else None
+    async def _work_through(self, tasks: Iterator[Task]) -> None:
+        plan = self._plan
+        # Each model has workers of its own, so that one's requests go on while answers wait for another.
+        workers = sum(model.concurrency for model in plan.models.values()) or plan.settings.concurrency
+        workers += plan.grader.setup.workers
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(workers, len(plan.questions) * plan.settings.rollouts)):
+                group.create_task(self._work(tasks))
 
-    async def _answer(self, task: Task, key: str) -> Answer:
-        solver, prompt = self._plan.solver, self._plan.prompt(task.position, task.rollout)
-        gate = None if solver.repeats else self._solving  # such a solver may itself wait for the judge
+    async def _work(self, tasks: Iterator[Task]) -> None:
+        claimed = self._ledger.claimed
+        for task in tasks:
+            claim = planned_key(task.key)
+            while claim in claimed:  # by another plan in this folder, whose records will then serve this one
+                claimed[claim].append(released := asyncio.get_running_loop().create_future())
+                await released
+            claimed[claim] = []
+            try:
+                answer = await (self._solve_or_overflow(task) if self._overflow_is_wrong else self._solve(task))
+                await next_stage()
+                grade = await self._grade(task, answer) if answer.error is None else None
+                for listener in self.listeners:
+                    listener(task.question, grade)
+            except Undecided:
+                self._undecided.append(replace(task, can_wait=False))
+            except Halted:
+                pass  # the rollout stays pending
+            finally:
+                for waiting in claimed.pop(claim):
+                    if not waiting.cancelled():
+                        waiting.set_result(None)
+            await next_stage()
+
+    async def _solve_or_overflow(self, task: Task) -> Answer:
+        """Where an overflow counts as wrong. Unlike other errors, it is not tried again once it is graded."""
+        answer = self._ledger.answers.get(task.key)
+        is_graded = answer and answer.id + task.question.grade_key in self._ledger.grades.index
+        if not (answer and is_graded and answer.termination == OVERFLOW):
+            answer = await self._solve(task)
+        # It stays an error on disk, for runs that do not count it.
+        return replace(answer, error=None) if answer.termination == OVERFLOW else answer
+
+    async def _solve(self, task: Task) -> Answer:
+        solver, gate = self._plan.solver, self._solving
         if gate:
             await gate.enter()
         try:
             return await answer_of(
-                self._recorder, solver, task.sample, prompt, key, task.rollout, can_wait=task.can_wait
+                self._recorder, solver, task.sample, task.prompt, task.key, task.rollout, can_wait=task.can_wait
             )
         finally:
             if gate:
@@ -98,44 +136,3 @@ class Loop:
         grade.costs = rollout.costs or None
         self._recorder.keep_grade(answer, key, grade)
         return grade
-
-    def _tasks(self) -> Iterator[Task]:
-        plan, last = self._plan, len(self._plan.questions) - 1
-        halt = plan.halt
-        for position, (sample, question) in enumerate(zip(plan.samples, plan.questions, strict=True)):
-            for rollout, key in enumerate(question.requests):
-                if halt.status and (halt.status is not Status.INCOMPLETE or halt.error):
-                    return
-                # A spent budget still lets stored answers be graded by a rule, which is free.
-                if not halt.status or key in self._ledger.answers.index:
-                    if position == last and rollout + 1 == len(question.requests):
-                        self._on_all_started()
-                    yield Task(position, sample, question, rollout)
-
-    async def _work_through(self, tasks: Iterator[Task]) -> None:
-        plan = self._plan
-        # Each model has workers of its own, so that one's requests go on while answers wait for another.
-        workers = sum(model.concurrency for model in plan.models.values()) or plan.settings.concurrency
-        workers += plan.grader.setup.workers
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(workers, len(plan.questions) * plan.settings.rollouts)):
-                group.create_task(self._work(tasks))
-
-    async def _work(self, tasks: Iterator[Task]) -> None:
-        claimed = self._ledger.claimed
-        for task in tasks:
-            key = task.question.requests[task.rollout]
-            claim = planned_key(key)
-            while claim in claimed:  # by another plan in this folder, whose records will then serve this one
-                claimed[claim].append(released := asyncio.get_running_loop().create_future())
-                await released
-            claimed[claim] = []
-            try:
-                await self._step(task, key)
-            except Halted:
-                pass  # the rollout stays pending
-            finally:
-                for waiting in claimed.pop(claim):
-                    if not waiting.cancelled():
-                        waiting.set_result(None)
-            await next_stage()

@@ -53,5 +53,8 @@ class Plan:
         )
 
     def prompt(self, position: int, rollout: int = 0) -> Prompt:
-        built = self.prompts[position]
-        return built[rollout % len(built)] if built else Prompt(self.samples[position].messages)
+        return prompt_of(self.samples[position], self.prompts[position], rollout)
+
+
+def prompt_of(sample: Sample, built: tuple[Prompt, ...], rollout: int) -> Prompt:
+    return built[rollout % len(built)] if built else Prompt(sample.messages)

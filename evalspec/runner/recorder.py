@@ -57,12 +57,14 @@ class RunRecorder:
         return stored
 
     async def buy(self, model: Model, request: Request, key: str) -> Reply:
-        source = self.sources[self.roles[model]]
+        role = self.roles[model]
+        source = self.sources[role]
         if model.provider.is_batch:
             request = replace(request, key=key)  # by which a batch knows it again after a restart
         elif self._held_by_batches and digest(key) in self._held_by_batches:
             self._refuse(batch_refusal(self.plan, source))
         reply = await model.complete(request)
+        self.meter.spend(role, reply.usage)
         if source.lookouts and (change := await source.change_at(reply.origin.url)):
             self._refuse(change)
         return source.stamp(reply)

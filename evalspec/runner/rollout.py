@@ -88,13 +88,19 @@ class StoredRollout(Rollout):
         self._in_costs: list[str] = []  # the keys of those replies
 
     async def ask(self, model: Model, request: Request, *, store: bool = True, scope: str = "") -> Reply:
+        try:
+            if store:
+                return await self._stored_or_new(model, request, scope)
+            return await self._recorder.buy(model, request, self.key)
+        except UnusableReply as error:  # which was paid for all the same
+            role = self._recorder.roles[model]
+            self._recorder.meter.spend(role, error.usage)
+            self._count(role, Cost(error.usage))
+            raise
+
+    async def _stored_or_new(self, model: Model, request: Request, scope: str) -> Reply:
         recorder = self._recorder
         role = recorder.roles[model]
-        if not store:
-            reply = await self._buy(model, request, self.key)
-            recorder.meter.spend(role, reply.usage)
-            return reply
-
         asked = reply_key(scope or planned_key(self.key), model, request)
         draw = self._draws[asked] = self._draws.get(asked, 0) + 1
         key = f"{asked}-{draw}"
@@ -103,13 +109,13 @@ class StoredRollout(Rollout):
             parts = stored.message, stored.ending, stored.usage, stored.origin, stored.seconds
             reply = Reply(*parts, stored.transcript, reused=True, context=stored.context, response=stored.response)
         else:
-            reply = await self._buy(model, request, key)
+            reply = await recorder.buy(model, request, key)
             parts = reply.message, reply.ending, reply.usage, reply.origin, reply.seconds
             of_application = reply.context, reply.response, reply.transcript
             recorder.append(recorder.ledger.replies, StoredReply(FORMAT, key, time.time(), *parts, *of_application))
         # A rollout that went back meets replies again whose cost its earlier steps have.
         if not (reply.reused and any(key in turn.counted for turn in self._turns)):
-            if not (reply.reused and self._is_counted):
+            if reply.reused and not self._is_counted:
                 recorder.meter.spend(role, reply.usage)
             self._count(role, Cost(reply.usage, reply.origin))
             self._in_costs.append(key)
@@ -160,15 +166,6 @@ class StoredRollout(Rollout):
             return answer
         own = Cost(answer.usage, answer.origin) + costs.pop("model", NO_COST)
         return replace(answer, usage=own.usage, origin=own.origin, others=(answer.others or {}) | costs or None)
-
-    async def _buy(self, model: Model, request: Request, key: str) -> Reply:
-        try:
-            return await self._recorder.buy(model, request, key)
-        except UnusableReply as error:  # which was paid for all the same
-            role = self._recorder.roles[model]
-            self._recorder.meter.spend(role, error.usage)
-            self._count(role, Cost(error.usage))
-            raise
 
     def _count(self, role: str, cost: Cost) -> None:
         self.costs[role] = self.costs.get(role, NO_COST) + cost

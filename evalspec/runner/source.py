@@ -94,17 +94,17 @@ class Source:
     def stamp(self, reply: Reply) -> Reply:
         """The new reply, with all that a later command needs to know of who gave it."""
         given = reply.origin
-        if given not in self._stamped:
+        if not (origin := self._stamped.get(given)):
             is_known_by_weights = self.kind in (Kind.FILE, Kind.SERVER)
             known = defaults.NEUTRAL if self.kind is Kind.FILE else self.reports.get(given.url, Report()).sampling
-            self._stamped[given] = msgspec.structs.replace(
+            origin = self._stamped[given] = msgspec.structs.replace(
                 given,
                 weights=self.reports.get(given.url, Report()).weights if is_known_by_weights else None,
                 pool=tuple(self.reports) if len(self.reports) > 1 else (),
                 tools=self._tools,
                 defaults=given.defaults + defaults.applied(known, self.model.sampling.sent),
             )
-        return msgspec.structs.replace(reply, origin=self._stamped[given])
+        return msgspec.structs.replace(reply, origin=origin)
 
     def doubt(self, origin: Origin) -> str | None:
         """Why a stored reply may be another model's."""

@@ -10,14 +10,11 @@ from evalspec.support.errors import log
 from evalspec.support.images import is_image, with_images
 from evalspec.support.jsonio import digest
 
-_TEMPERATURE_OF_ROLLOUTS = 0.6
-
 
 class Direct(Solver):
     def __init__(self, setup: Setup) -> None:
         settings = setup.spec.settings
-        sampling, several = settings.sampling, settings.rollouts > 1
-        temperature = _TEMPERATURE_OF_ROLLOUTS if several else 0
+        sampling, temperature = settings.sampling, settings.default_temperature
         self.model = model = setup.model("model", settings.model, "model", sampling=sampling, temperature=temperature)
         self.identity = digest(model.identity, model.sampling.wanted, None)
         self.needs_row = model.provider.uses_row
@@ -27,7 +24,7 @@ class Direct(Solver):
             # The function gets no sampling settings, so its answers stay the same whatever those are.
             self.identity = digest(model.identity, {"temperature": 0.0}, None)
             self.has_tools = True  # for all that we know
-        elif several and sampling.get("temperature") == 0:
+        elif settings.rollouts > 1 and sampling.get("temperature") == 0:
             log.warning("At temperature 0 the rollouts of a question are near copies, so pass@k tells little.")
 
     def key(self, sample: Sample, prompt: Prompt) -> str:

@@ -20,7 +20,7 @@ _MOST_FILES = 1 << 16
 _MOST_OPEN = 64
 # Records are written as they finish, and read in the order of their questions. This spans the difference.
 _READ_BYTES = 1 << 15
-_encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class _Versioned(msgspec.Struct):
@@ -129,7 +129,7 @@ class Log(Generic[Record]):
     def append(self, record: Record) -> None:
         """Unbuffered: the record outlives a kill as soon as this returns."""
         writer = self._writer or self.open_writer()
-        line = _encode(record) + b"\n"
+        line = _encode_lines((record,))
         try:
             written = writer.write(line)
             while written < len(line):

@@ -4,6 +4,7 @@ import pickle
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import IO, TypeVar, overload
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ Record = TypeVar("Record", bound=Struct)
 
 # So many stay objects, since unpacking takes time and they take little room.
 UNPACKED = 30_000
+_AT_ONCE = 200
 
 
 class PackedList(Sequence[Record]):
@@ -43,8 +45,7 @@ class PackedList(Sequence[Record]):
         return len(self._first) + len(self._ends) - 1
 
     def __iter__(self) -> Iterator[Record]:
-        yield from self._first
-        yield from map(self._unpack, range(len(self._ends) - 1))
+        return chain.from_iterable(self[start : start + _AT_ONCE] for start in range(0, len(self), _AT_ONCE))
 
     @overload
     def __getitem__(self, index: int) -> Record: ...
@@ -54,12 +55,14 @@ class PackedList(Sequence[Record]):
     def __getitem__(self, index: int | slice) -> Record | list[Record]:
         if len(self._ends) == 1:
             return self._first[index]
-        if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
-        index = range(len(self))[index]
-        return self._first[index] if index < UNPACKED else self._unpack(index - UNPACKED)
+        if isinstance(index, int):
+            index = range(len(self))[index]
+            return self._first[index] if index < UNPACKED else self._unpack(index, index + 1)[0]
+        start, stop, step = index.indices(len(self))
+        return (self._first[start:stop] + self._unpack(max(start, UNPACKED), max(stop, UNPACKED)))[::step]
 
-    def _unpack(self, number: int) -> Record:
+    def _unpack(self, start: int, stop: int) -> list[Record]:
+        ends = self._ends[start - UNPACKED : max(start, stop) - UNPACKED + 1]
         self._is_at_end = False
-        self._file.seek(start := self._ends[number])
-        return self._kind(*pickle.loads(self._file.read(self._ends[number + 1] - start)))
+        self._file.seek(ends[0])
+        return [self._kind(*pickle.loads(self._file.read(end - begin))) for begin, end in pairwise(ends)]
