@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from evalspec.core.records import Message, Sample, without_quotes
 from evalspec.data.attachments import as_files
 from evalspec.data.cipher import decrypt
-from evalspec.data.fields import DEFAULT_COLUMNS, Field, FileRow, Row, as_group, as_input, as_label, as_shown
+from evalspec.data.fields import DEFAULT_COLUMNS, Field, FileRow, Row, as_group, as_ideal, as_input, as_label, as_shown
 from evalspec.data.formats import is_parquet, read_rows, stem_of
 from evalspec.data.formats.marked import UNREAD_BYTES
 from evalspec.data.join import Join
@@ -17,7 +17,7 @@ from evalspec.settings.data import Decrypt
 from evalspec.support import blobs
 from evalspec.support.cells import BrokenCell, is_blank, is_boolean, is_true
 from evalspec.support.errors import EvalspecError, did_you_mean
-from evalspec.support.images import PLACEHOLDER, QUESTION_COLUMN
+from evalspec.support.images import PLACEHOLDER, of_the_question
 from evalspec.support.packed import PackedList
 from evalspec.support.templating import UnknownName, cell_of, find_column
 
@@ -191,7 +191,7 @@ class Table:
         sample = Sample(
             id=optional(self.fields["id"], row, as_id) or str(number),
             input=read(self.fields["input"], row, self.as_input),
-            ideal=(read if self.needs_ideal else optional)(self.fields["ideal"], self._for_ideal(row)),
+            ideal=(read if self.needs_ideal else optional)(self.fields["ideal"], self._for_ideal(row), as_ideal),
             row=self._kept(row) if self.keep_rows else _NO_ROW,
             files=listed,
             groups={name: read(group, row, as_group) for name, group in self.groups.items()} if self.groups else None,
@@ -216,8 +216,8 @@ class Table:
             unread = [name for name, cell in row.marks.items() if cell.fault == UNREAD_BYTES]
             if unread and PLACEHOLDER.search(str([sample.input, sample.field("choices")])):
                 cause = f'the question names an image, and nothing attaches the column "{unread[0]}"'
-            elif not sample.files and (own := next(filter(QUESTION_COLUMN.fullmatch, unread), None)):
-                cause = f'the question has an image, and nothing attaches the column "{own}"'
+            elif own := of_the_question([name for name, cell in row.marks.items() if cell.is_file]):
+                cause = f'the question has an image, and nothing attaches the column "{own[0]}"'
             else:
                 return
             raise RowError(self.fields["files"], UnknownName(f"{cause} (data.unattached=ask asks without it)"))

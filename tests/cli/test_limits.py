@@ -7,7 +7,9 @@ import pytest
 from aiohttp import web
 from project import model, sums
 
+from evalspec.compiler import compile_spec
 from evalspec.data.formats import read_rows
+from evalspec.support.errors import EvalspecError
 
 resource = pytest.importorskip("resource")
 
@@ -43,6 +45,20 @@ def capped():
 def test_an_outsize_spec_is_refused(project, text):
     spec = project.spec(sums(1), f"template: match\n{text}\n")
     assert "over the limit" in project("validate", spec, code=2, preexec_fn=capped).stderr
+
+
+@pytest.mark.parametrize(
+    ("row", "text", "limit"),
+    [
+        ({"ideal": ["a"] * 100_001}, "", "100,000 ideals"),
+        ({}, "sampling:\n  extra:\n    a:\n" + "    - ${seed}\n" * 1001, "1,000 values with"),
+    ],
+    ids=["ideals", "references"],
+)
+def test_a_list_that_would_be_slow_is_refused(project, row, text, limit):
+    spec = project.spec([sums(1)[0] | row], f"template: match\n{text}")
+    with pytest.raises(EvalspecError, match=f"over the limit of {limit}"):
+        compile_spec(project.path / spec, dry=True)
 
 
 def test_an_outsize_row_is_refused(project):

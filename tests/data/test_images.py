@@ -107,11 +107,13 @@ def test_only_a_question_whose_image_changed_is_asked_again(project, serve):
         (row("Q", RED), [FILES, "model.api=completions"], "cannot be given to this model"),
         (row("<image 1>", RED), [], 'nothing attaches the column "a"'),
         (row("Q", image=hub(RED)), [], 'nothing attaches the column "image"'),
+        (row("Q", scan=hub(RED)), [], 'nothing attaches the column "scan"'),
+        (row("Q", c=RED), ["data.where=c"], 'nothing attaches the column "c"'),
         (row("Q", c=RED), ['data.fields.input="See {{ c }}"'], "it gives bytes that are no text"),
         (row("Q", RED), ["data.fields.ideal=a.bytes"], "it gives bytes that are no text"),
         (row("<image 1>", RED), [FILES, "few_shot=1"], "examples are shown without theirs"),
     ],
-    ids=["unlisted", "tiff", "completions", "no-field", "not-named", "as-input", "as-ideal", "example"],
+    ids=["unlisted", "tiff", "completions", "no-field", "not-named", "odd-name", "where", "input", "ideal", "example"],
 )
 def test_an_image_that_would_be_lost_is_refused(project, own, overrides, message):
     with pytest.raises(EvalspecError, match=message):
@@ -124,7 +126,7 @@ def test_an_image_may_be_left_out_on_purpose(project, column, overrides):
 
 
 def test_text_that_is_stored_as_bytes_is_text(project):
-    spec = write(project, [{"input": "Où?".encode(), "ideal": b"ici", "unread": RED}])
+    spec = write(project, [{"input": "Où?".encode(), "ideal": b"ici", "unread": b"\0\xff"}])
     [sample] = compile_spec(spec, dry=True).samples
     assert (sample.input, sample.ideal) == ("Où?", "ici")
 
@@ -156,3 +158,9 @@ def test_init_attaches_the_images_of_the_question_alone(project):
     write(project, [{"question": f"What is shape {n}?", "answer": f"shape{n}"} | columns for n in range(3)])
     project("init", "shapes", "data.parquet")
     assert "files: '{{ [image_1, image_2] }}'" in (project.path / "shapes.yaml").read_text().replace('"', "'")
+
+
+def test_init_attaches_a_column_of_images_whatever_its_name(project):
+    write(project, [{"question": f"Shape {n}?", "answer": f"s{n}", "scan": RED, "answer_scan": BLUE} for n in range(3)])
+    project("init", "shapes", "data.parquet")
+    assert "files: scan\n" in (project.path / "shapes.yaml").read_text()
