@@ -8,8 +8,8 @@ from servers import Server
 
 
 @pytest.fixture
-def project(tmp_path):
-    made = Project(tmp_path)
+def project(tmp_path, request):
+    made = Project(tmp_path, downloads=bool(request.node.get_closest_marker("embedded")))
     yield made
     for process in made.processes:
         if process.returncode is None:

@@ -66,9 +66,12 @@ def copy_frozen(source, target, endpoint):
 
 
 class Project:
-    def __init__(self, path):
+    def __init__(self, path, downloads=False):
         self.path = path
         self.env = {k: v for k, v in os.environ.items() if not re.search(_NOT_INHERITED, k.upper())}
+        if not downloads:
+            # To load the system's certificates is an eighth of a short command.
+            self.env |= {"SSL_CERT_FILE": str(ROOT / "tests" / "unused.pem"), "HF_HUB_CACHE": str(path / ".hub")}
         self.processes = []
 
     def write(self, name, content):

@@ -24,7 +24,7 @@ class Judge(Eval):
             )
 
     def on_sample(self, sample: Sample) -> None:
-        self._judge.prompt.preview(sample)
+        self._judge.prompt.check(sample)
 
     async def grade(self, sample: Sample, answer: Answer) -> Grade:
         [verdict] = await self._judge.verdicts(sample, answer)

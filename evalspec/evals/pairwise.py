@@ -49,7 +49,7 @@ class Pairwise(Eval):
 
     def on_sample(self, sample: Sample) -> None:
         self._baselines(sample)
-        self._judge.prompt.preview(sample, first="first", second="second")
+        self._judge.prompt.check(sample, first="first", second="second")
 
     def on_all_samples(self, samples: Sequence[Sample]) -> Iterator[str]:
         if not self._run:

@@ -55,7 +55,7 @@ class Rubric(Eval):
         setup.vote, setup.lowest_score = None, self._lowest_score
 
     def on_sample(self, sample: Sample) -> None:
-        self._judge.prompt.preview(sample, criterion=self._criteria(sample)[0].text)
+        self._judge.prompt.check(sample, criterion=self._criteria(sample)[0].text)
 
     def on_all_samples(self, samples: Sequence[Sample]) -> Iterator[str]:
         keys: set[str] = set()  # of all the criteria that are objects

@@ -37,7 +37,7 @@ class CriterionCheck(Eval):
         setup.row_readers.append(lambda sample: self.sentence(sample.row))
 
     def on_sample(self, sample: Sample) -> None:
-        self._judge.prompt.preview(sample, criterion=self.sentence(sample.row))
+        self._judge.prompt.check(sample, criterion=self.sentence(sample.row))
 
     async def grade(self, sample: Sample, answer: Answer) -> Grade:
         [verdict] = await self._judge.verdicts(sample, answer)

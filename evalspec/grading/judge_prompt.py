@@ -63,7 +63,8 @@ class JudgePrompt:
         own = _front_matter(text[: front.end(1)], path) if front else {}
         if "labels" in block or "scale" in block:  # either takes the other's place
             own = {key: value for key, value in own.items() if key not in ("labels", "scale")}
-        if not path.is_relative_to(PROMPTS):
+        self._is_shipped = path.is_relative_to(PROMPTS)
+        if not self._is_shipped:
             block["prompt"] = str(path.resolve())
         setup.blocks["judge"] = own | block
         self.settings = msgspec.convert(own | block, JudgeSettings)
@@ -112,8 +113,14 @@ class JudgePrompt:
         return [str(self._template.render(variables | variant)) for variant in variants]
 
     def preview(self, sample: Sample, **more: str) -> str:
-        """The prompt with a word in the answer's place. Raises ValueError if it cannot be made from this row."""
-        [text] = self.render(sample, _PLACEHOLDER, [more])
+        """The prompt with a word in the answer's place."""
+        return self.render(sample, _PLACEHOLDER, [more])[0]
+
+    def check(self, sample: Sample, **more: str) -> None:
+        """Raises ValueError if the prompt cannot be made from this row."""
+        if self._is_shipped and self._names.isdisjoint(("row", "context")):  # every row has all that it shows
+            return
+        text = self.preview(sample, **more)
         if "context" in self._names and not self._model_gives_context and not sample.context:
             # A prompt that reads otherwise without a context has provided for that.
             [given] = self.render(sample, replace(_PLACEHOLDER, context=_SOME_CONTEXT), [more])
@@ -122,7 +129,6 @@ class JudgePrompt:
                     "the context is empty, and the judge needs it (data.where leaves out such rows, and a prompt "
                     "with {% if context %} allows them)"
                 )
-        return text
 
     def _unshown(self, needed: tuple[str, ...]) -> Iterator[str]:
         """What the judge must see, or is evidently meant to, and would not."""

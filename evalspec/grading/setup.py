@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from evalspec.core.metrics import MetricSet
 from evalspec.core.records import Sample
 from evalspec.grading.asking import Asking
 from evalspec.grading.reading import READING, Reader
 from evalspec.models.model import Model
-from evalspec.sandbox import Sandbox
 from evalspec.settings.grading import Grading, JudgeSettings
 from evalspec.solvers.base import Rollout
 from evalspec.solvers.setup import Setup
 from evalspec.support.errors import EvalspecError
 from evalspec.support.templating import Template, cell_of
+
+if TYPE_CHECKING:
+    from evalspec.sandbox import Sandbox
 
 
 class Resource:
@@ -131,7 +133,7 @@ class TemplateSetup(Setup):
         self.dependencies += [model.identity, model.sampling.wanted]
         return model
 
-    def take_sandbox(self) -> Sandbox:
+    def take_sandbox(self) -> "Sandbox":
         self.dependencies.append(self.settings.sandbox)
         return self.sandbox()
 

@@ -4,8 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,9 +23,8 @@ from evalspec.support import limits
 from evalspec.support.errors import EvalspecError, RolloutError, log
 from evalspec.support.secrets import redact
 
-Result = TypeVar("Result")
 # One try at a call, on the given server. It raises Fault if it fails.
-Attempt = Callable[[Server], Awaitable[Result]]
+Attempt = Callable[[Request, Server], Awaitable[Reply]]
 
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 20.0
@@ -71,9 +69,9 @@ class Model:
     async def complete(self, request: Request) -> Reply:
         """The next turn, or RolloutError if there is none."""
         if request.path:
-            return await self._with_retries(request.question, partial(self._post, request))
+            return await self._with_retries(request, self._post)
         self.ping_row = request.row
-        reply = await self._ask(request)
+        reply = await self._with_retries(request, self._send)
         if self._halt.interrupted and self.provider.runs_user_code and not text_of(reply.message).strip():
             raise Halted  # Ctrl-C also ends the processes that the user's function started
         return await self._continue(request, reply) if reply.ending == PAUSED else reply
@@ -100,7 +98,7 @@ class Model:
             return refusal
         request = Request([{"role": "user", "content": PING}], "")
         try:
-            await self._halt.unless_halted(self._try(server, partial(self._send, request)))
+            await self._halt.unless_halted(self._try(request, server, self._send))
         except Fault as fault:
             if fault.kind is Kind.REFUSED and not self.watch.diagnosis(fault, server):
                 fault.advice = f'It refuses even "{PING}" Check the name and the settings of {self.key}.'
@@ -111,11 +109,11 @@ class Model:
         """Send one tiny request, which tells a fault of the server or its key from that of a sample."""
         request = Request([{"role": "user", "content": PING}], "", extra=extra, row=self.ping_row)
 
-        def attempt(server: Server) -> Awaitable[Reply]:
+        def attempt(request: Request, server: Server) -> Awaitable[Reply]:
             return self.provider.send(request, self.sampling.for_ping, server.url)
 
         try:
-            await self._halt.unless_halted(self._try(server, attempt, has_row=self.provider.uses_row))
+            await self._halt.unless_halted(self._try(request, server, attempt, has_row=self.provider.uses_row))
         except Fault as fault:
             return None if fault.kind is Kind.FILTERED else fault
         return None
@@ -131,11 +129,9 @@ class Model:
                     self._halt.fail(error)
                     raise Halted from None
 
-    def _ask(self, request: Request) -> Awaitable[Reply]:
-        return self._with_retries(request.question, partial(self._send, request))
-
-    async def _with_retries(self, question: str, attempt: Attempt[Result]) -> Result:
-        """Calls with one `question` go to one server, for its prefix cache."""
+    async def _with_retries(self, request: Request, attempt: Attempt) -> Reply:
+        """Calls about one question go to one server, for its prefix cache."""
+        question = request.question
         self.watch.asked(question)
         tries = cuts = 0
         avoid: Server | None = None
@@ -145,9 +141,9 @@ class Model:
             try:
                 server = self.pool.server_for(question, avoid)
                 is_trial = server.down and self.pool.is_up  # of a server that has left the pool
-                result = await self._try(server, attempt, has_row=True)
+                reply = await self._try(request, server, attempt, has_row=True)
                 self.watch.replied()
-                return result
+                return reply
             except Fault as error:
                 fault = error
             finally:
@@ -165,7 +161,7 @@ class Model:
                 doublings = min(server.refused_connections or 3, 3) if is_lost else 0
                 await self._back_off(fault, tries + doublings)
 
-    async def _try(self, server: Server, attempt: Attempt[Result], *, has_row: bool = False) -> Result:
+    async def _try(self, request: Request, server: Server, attempt: Attempt, *, has_row: bool = False) -> Reply:
         """One try, once the server has room for it."""
         if not self.provider.started:
             await self.start()
@@ -177,7 +173,7 @@ class Model:
             number = server.sent = server.sent + 1
             started = time.monotonic()
             try:
-                result = await attempt(server)
+                reply = await attempt(request, server)
             except Fault as fault:
                 fault.seconds = time.monotonic() - started
                 fault.is_private = has_row and self.provider.setup.is_private
@@ -185,7 +181,7 @@ class Model:
                     server.failed(fault, number)
                 raise
             server.replied()
-            return result
+            return reply
         finally:
             server.gate.leave()
 
@@ -252,7 +248,7 @@ class Model:
     async def _continue(self, request: Request, reply: Reply) -> Reply:
         """Send a paused turn back until it ends. Its parts make one reply."""
         for _ in range(_MOST_PAUSES):
-            more = await self._ask(replace(request, messages=[*request.messages, reply.message]))
+            more = await self._with_retries(replace(request, messages=[*request.messages, reply.message]), self._send)
             blocks = more.message.get("blocks") or [{"type": "text", "text": text_of(more.message)}]
             message = more.message | {"blocks": [*reply.message.get("blocks", ()), *blocks]}
             reply = replace(more, message=message, usage=reply.usage + more.usage, seconds=reply.seconds + more.seconds)

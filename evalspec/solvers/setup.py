@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -13,12 +13,14 @@ from evalspec.models.prices import price_of
 from evalspec.models.provider import ModelSetup, Provider
 from evalspec.models.providers import make_provider, provider_of
 from evalspec.models.sampling import Sampling
-from evalspec.sandbox import Sandbox
 from evalspec.settings.model import Api, ModelSettings
 from evalspec.solvers.prompt import Prompter
 from evalspec.spec.load import Spec
 from evalspec.support.errors import EvalspecError, log
 from evalspec.support.services import prefix_of
+
+if TYPE_CHECKING:
+    from evalspec.sandbox import Sandbox
 
 _OURS_TO_SEND = ("model", "messages", "prompt", "input", "stream", "n")
 
@@ -38,7 +40,7 @@ class Setup:
     halt: Halt = field(default_factory=Halt)
     problems: list[str] = field(default_factory=list)
     models: dict[str, Model] = field(default_factory=dict)
-    sandboxes: list[Sandbox] = field(default_factory=list)  # empty until something needs one
+    sandboxes: list["Sandbox"] = field(default_factory=list)  # empty until something needs one
 
     def model(
         self,
@@ -67,8 +69,10 @@ class Setup:
         self.models[role] = Model(provider, to_send, self.halt, run, concurrency or run.concurrency)
         return self.models[role]
 
-    def sandbox(self) -> Sandbox:
+    def sandbox(self) -> "Sandbox":
         """The run's one sandbox. Whoever uses it calls `check` and `aclose`."""
+        from evalspec.sandbox import Sandbox  # slow to import
+
         if not self.sandboxes:
             settings = self.spec.settings.sandbox
             try:
