@@ -21,7 +21,6 @@ from evalspec.models.streams import Stream
 from evalspec.support import jsonio, limits
 from evalspec.support.errors import UNTRUSTED_CERTIFICATE, EvalspecError
 from evalspec.support.secrets import SHORTEST_IN_REPLY, hidden_values, read_key, redact, url_parts
-from evalspec.support.stages import next_stage
 
 _CONNECT_SECONDS = 10
 # Servers drop idle connections after about 5 s, and a request that meets the drop would be lost.
@@ -48,7 +47,6 @@ class Connection:
         self._secrets_in_errors: list[bytes] = []
         self._secrets_in_replies: list[bytes] = []
         self._routes: dict[tuple[str, str], tuple[URL, str | None]] = {}
-        self._deadlines = Deadlines(setup.timeout)
 
     def authorize(self, urls: list[str], key: str | None, headers: dict[str, str]) -> None:
         """Send these headers and the spec's from now on, and mask their secrets wherever a server echoes them."""
@@ -84,20 +82,20 @@ class Connection:
     async def post(self, url: str, path: str, body: Any, stream: Stream | None = None) -> Response:
         """The JSON of a successful response, which `stream` puts together if it comes as events. Raises Fault."""
         target, proxy = self._routes.get((url, path)) or self._route(url, path)
-        await next_stage()
         try:
-            async with asyncio.timeout(None) as timeout:
-                self._deadlines.start(timeout)
-                async with self._session.post(
+            async with (
+                asyncio.timeout(self._setup.timeout) as timeout,
+                self._session.post(
                     target, data=_encode(body), headers=self.headers, proxy=proxy, allow_redirects=False
-                ) as response:
-                    # A server may ignore the request for a stream.
-                    if stream and response.status == 200 and "json" not in response.content_type:
-                        data = await self._read_stream(response.content, stream, timeout)
-                    elif response.content.is_eof():
-                        data = response.content.read_nowait()
-                    else:
-                        data = await _read_whole(response.content)
+                ) as response,
+            ):
+                # A server may ignore the request for a stream.
+                if stream and response.status == 200 and "json" not in response.content_type:
+                    data = await self._read_stream(response.content, stream, timeout)
+                elif response.content.is_eof():
+                    data = response.content.read_nowait()
+                else:
+                    data = await _read_whole(response.content)
         except aiohttp.ClientConnectorCertificateError as error:
             cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
             problem = f"its certificate is not trusted ({cause})"
@@ -109,8 +107,6 @@ class Connection:
             raise Fault(Kind.TIMEOUT, f"{problem} the timeout of {self._setup.timeout:g} s") from None
         except (aiohttp.ClientError, OSError) as error:
             raise Fault(Kind.PASSING, f"the connection broke ({type(error).__name__}: {error})") from None
-        finally:
-            self._deadlines.end(timeout)
         return Response(response.headers, self.parse(response.status, response.headers, data))
 
     async def get(self, url: str, path: str) -> Any:
@@ -126,9 +122,9 @@ class Connection:
     async def _read_stream(self, content: aiohttp.StreamReader, stream: Stream, timeout: asyncio.Timeout) -> bytes:
         """The body that the server would have sent without a stream."""
         while not (stream.is_over or stream.is_complete):
-            self._deadlines.start(timeout)  # again, so that it counts silence
+            timeout.reschedule(asyncio.get_running_loop().time() + self._setup.timeout)  # so that it counts silence
             stream.feed(await content.readany())
-        self._deadlines.end(timeout)
+        timeout.reschedule(None)
         if not stream.is_over:
             # All that can be missing now is the usage, and the reply is paid for.
             with suppress(aiohttp.ClientError, OSError, TimeoutError, Fault):
@@ -165,37 +161,6 @@ class Connection:
             target = URL(url)
         self._routes[url, path] = target, proxy_for(url) if self.uses_proxy else None
         return self._routes[url, path]
-
-
-class Deadlines:
-    """One timer for the timeouts of all requests. A timer for each took a twentieth of a fast run's CPU.
-
-    Every request has the same time, so the one that started first is always the next to expire.
-    """
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._open: dict[asyncio.Timeout, float] = {}
-        self._is_set = False
-
-    def start(self, timeout: asyncio.Timeout) -> None:
-        if timeout.when() is not None:  # it has run out already
-            return
-        loop = asyncio.get_running_loop()
-        self._open.pop(timeout, None)
-        self._open[timeout] = loop.time() + self._seconds
-        if not self._is_set:
-            self._expire(loop)
-
-    def end(self, timeout: asyncio.Timeout) -> None:
-        self._open.pop(timeout, None)
-
-    def _expire(self, loop: asyncio.AbstractEventLoop) -> None:
-        for timeout in [timeout for timeout, when in self._open.items() if when <= loop.time()]:
-            timeout.reschedule(self._open.pop(timeout))
-        self._is_set = bool(self._open)
-        if self._open:
-            loop.call_at(next(iter(self._open.values())), self._expire, loop)
 
 
 def _longest_first(secrets: set[str]) -> list[bytes]:

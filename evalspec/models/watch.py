@@ -55,15 +55,6 @@ class Watch:
         self._silent_since: float | None = None
         self._pinging = asyncio.Lock()
 
-    @property
-    def reached(self) -> bool:
-        """Whether its server has responded to any job of this command."""
-        return self.pool.was_reached
-
-    @reached.setter
-    def reached(self, value: bool) -> None:
-        self.pool.was_reached = value
-
     def asked(self, question: str) -> None:
         if not self.proven and len(self._first_refusals) < FIRST_QUESTIONS:
             self._first_refusals.setdefault(question, None)
@@ -78,7 +69,7 @@ class Watch:
     async def failed(self, fault: Fault, server: Server, question: str, *, is_last: bool) -> bool:
         """True if the server is lost, so that the sample is not to blame. Raises Halted if the fault ends the run."""
         self._failing.add(question)
-        self.reached |= fault.kind is not Kind.UNREACHABLE
+        self.pool.was_reached |= fault.kind is not Kind.UNREACHABLE
         if fault.kind not in RETRIED:
             await self._refused(fault, server, question)
             return False
@@ -87,7 +78,7 @@ class Watch:
         self._silent_since = self._silent_since or self.pool.lost_since or time.monotonic()
         if fault.kind is Kind.UNREACHABLE:
             if all(other.refused_connections > 1 for other in self.pool.servers):
-                self._fail(None if self.reached else self.diagnosis(fault, server))
+                self._fail(None if self.pool.was_reached else self.diagnosis(fault, server))
                 self._wait_for_server(fault)
             return True
         is_from_gateway = fault.status in _GATEWAY_STATUSES and fault.kind is not Kind.TIMEOUT

@@ -25,7 +25,7 @@ async def check_exists(model: Model) -> None:
             async with asyncio.timeout(PING_SECONDS):
                 fault = await model.check(server)
         if not fault or not (problem := model.watch.diagnosis(fault, server)):
-            model.watch.reached = True
+            model.pool.was_reached = True
             return
         problems.append(problem)
         if fault.kind is not Kind.UNREACHABLE:  # the pool does without a dead server, but not a wrong one

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -14,6 +15,8 @@ from project import add, compare_sections, model, number_in, sums
 
 import evalspec
 from evalspec.core.records import FORMAT, Answer
+from evalspec.evals.match import Match
+from evalspec.runner import regrading
 from evalspec.store.ledger import Ledger, writing
 
 
@@ -188,3 +191,19 @@ def test_a_masked_setting_of_a_runs_own_spec_is_never_sent(project, serve):
     saved = project.json("run", project.spec(sums(3)), *model(endpoint), secret)["path"] + "/spec.yaml"
     assert "sampling.extra.auth was masked" in project("run", saved, code=2).stderr
     assert project.json("run", saved, secret)["counts"]["reused"] == len(endpoint.requests) == 3
+
+
+@pytest.mark.parametrize("change", [None, "code", "grades"])
+def test_a_finished_run_is_graded_again_only_if_a_grade_may_differ(project, serve, monkeypatch, change):
+    monkeypatch.chdir(project.path)
+    rule = project.write("package/rules/rule.py", "")
+    monkeypatch.setattr(regrading, "_PACKAGE", rule.parent.parent)
+    command = project.spec(sums(3)), model(serve(add))
+    first = evalspec.run(*command)
+    if change == "code":
+        os.utime(rule, (0, 0))
+    if change == "grades":
+        with (first.path.parent / "grades.jsonl").open("a") as grades:
+            grades.write("\n")
+    monkeypatch.setattr(Match, "grade", lambda self, sample, answer: False)
+    assert evalspec.run(*command).summary["metrics"]["accuracy"] == (0 if change else 1)
