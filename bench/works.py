@@ -60,13 +60,13 @@ WORKS = {
         "20,000 samples, instant replies, 64 in flight",
         20_000,
         (FLOOR, EVALSPEC, DEFAULT_PROVIDER, STREAMED, LM_EVAL, INSPECT),
-        (Target("CPU", 1.25, FLOOR), Target("CPU", 1.25, FLOOR, DEFAULT_PROVIDER), Target("memory", 120)),
+        (Target("CPU", 1.2, FLOOR), Target("CPU", 1.2, FLOOR, DEFAULT_PROVIDER), Target("memory", 120)),
     ),
     "judged": Work(
         "20,000 samples with a judge, instant replies, 64 in flight",
         20_000,
         (FLOOR, EVALSPEC),
-        (Target("CPU", 1.3, FLOOR),),
+        (Target("CPU", 1.25, FLOOR),),
         is_judged=True,
     ),
     "stream": Work(

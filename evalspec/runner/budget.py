@@ -63,7 +63,7 @@ class Spending:
     def __init__(self, started: float) -> None:
         self.spent: dict[Budget, float] = defaultdict(float)
         self._started = started
-        self._counted: dict[Budget, set[tuple[str, str]]] = defaultdict(set)
+        self._counted: dict[Budget, set[object]] = defaultdict(set)
 
     def count_earlier(self, plan: Plan, ledger: Ledger, budgets: Iterable[Budget]) -> None:
         """Adds what earlier commands paid for the plan's records."""

@@ -1,17 +1,18 @@
 """What a model's folder already holds for a plan."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from evalspec.core.records import Answer, Costs, Origin, Turn, Usage
 from evalspec.runner.plan import Plan
 from evalspec.store.ledger import Ledger
 
 
-class Payment(NamedTuple):
+class Payment(Struct, frozen=True, gc=False):
     """What one model was paid for one record. `name` tells it from all others in the folder."""
 
-    name: str
+    name: tuple[object, ...]
     role: str
     usage: Usage
     origin: Origin | None
@@ -23,18 +24,19 @@ def request_keys(plan: Plan) -> Iterator[str]:
 
 def payments(plan: Plan, ledger: Ledger, *, before: float) -> Iterator[Payment]:
     """For the records from before a time that the plan would take up."""
+    has_judges = len(plan.models) > plan.solver.asks
     for question in plan.questions:
         for key in question.requests:
             answer = ledger.answers.get(key)
             records: list[Answer | Turn] = [answer] if answer else []
             if answer is None or answer.error is not None:
                 records += ledger.turns_of(key)
-            elif len(plan.models) > plan.solver.asks:
-                grade = ledger.grades.get(name := answer.id + question.grade_key)
-                yield from _of_roles(name, grade.costs) if grade and grade.at < before else ()
-            for record in (record for record in records if record.at < before):
-                yield Payment(name := f"{key} {record.at}", "model", record.usage, record.origin)
-                yield from _of_roles(name, record.others)
+            elif has_judges and (grade := ledger.grades.get(answer.id + question.grade_key)) and grade.at < before:
+                yield from _of_roles((answer.id, question.grade_key), grade.costs)
+            for record in records:
+                if record.at < before:
+                    yield Payment((key, record.at), "model", record.usage, record.origin)
+                    yield from _of_roles((key, record.at), record.others)
 
 
 def origins(plan: Plan, ledger: Ledger, *, before: float) -> Iterator[tuple[str, Origin]]:
@@ -45,5 +47,5 @@ def origins(plan: Plan, ledger: Ledger, *, before: float) -> Iterator[tuple[str,
             yield "model", answer.origin
 
 
-def _of_roles(name: str, costs: Costs | None) -> Iterator[Payment]:
-    return (Payment(f"{name} {role}", role, cost.usage, cost.origin) for role, cost in (costs or {}).items())
+def _of_roles(name: tuple[object, ...], costs: Costs | None) -> list[Payment]:
+    return [Payment((*name, role), role, cost.usage, cost.origin) for role, cost in costs.items()] if costs else []

@@ -80,8 +80,8 @@ class Log(Generic[Record]):
                         if line.endswith(b"\n"):
                             raise
                         break  # torn by a crash, or another shard is writing it
-                    if record is not None and ((old := self.get(key(record))) is None or rank(record) >= rank(old)):
-                        self.index[key(record)] = offset * _MOST_FILES + file
+                    if record and ((old := self.get(own := key(record))) is None or rank(record) >= rank(old)):
+                        self.index[own] = offset * _MOST_FILES + file
                     offset += len(line)
             self._ends[path] = offset
 

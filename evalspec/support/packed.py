@@ -56,7 +56,7 @@ class PackedList(Sequence[Record]):
         if len(self._ends) == 1:
             return self._first[index]
         if isinstance(index, int):
-            index = range(len(self))[index]
+            index = index + len(self) if index < 0 else index
             return self._first[index] if index < UNPACKED else self._unpack(index, index + 1)[0]
         start, stop, step = index.indices(len(self))
         return (self._first[start:stop] + self._unpack(max(start, UNPACKED), max(stop, UNPACKED)))[::step]
@@ -65,4 +65,5 @@ class PackedList(Sequence[Record]):
         ends = self._ends[start - UNPACKED : max(start, stop) - UNPACKED + 1]
         self._is_at_end = False
         self._file.seek(ends[0])
-        return [self._kind(*pickle.loads(self._file.read(end - begin))) for begin, end in pairwise(ends)]
+        kind, read = self._kind, self._file.read
+        return [kind(*pickle.loads(read(end - begin))) for begin, end in pairwise(ends)]
