@@ -12,12 +12,12 @@ from evalspec.report.formatting import graded, percent, span
 from evalspec.report.loading import boards_in_turn
 from evalspec.report.steps import in_order, stated_steps
 from evalspec.results.resumed import once_each
-from evalspec.spec.files import presets, shipped_specs, shipped_suites, spec_layers
+from evalspec.spec.files import presets, spec_layers
 from evalspec.spec.layer import merge
 from evalspec.store.catalog import runs_below
 from evalspec.support.errors import EvalspecError, log
 from evalspec.support.ordering import natural_key
-from evalspec.support.shipped import PROMPTS
+from evalspec.support.shipped import CONF, PROMPTS
 
 EXAMPLES = """\
   evalspec list
@@ -91,12 +91,12 @@ def _extras(spec: dict[str, Any]) -> Iterator[str]:
 
 
 def _list_shipped() -> None:
-    specs = {path.stem: merge(spec_layers(path, [])).values for path in shipped_specs()}
+    specs = {path.stem: merge(spec_layers(path, [])).values for path in sorted(CONF.glob("*.yaml"))}
     rows = []
     for audience in _AUDIENCES:
         rows.append((audience, "template", "extra", "description"))
         for name, spec in sorted(specs.items()):
-            if _audience(spec) == audience:
+            if "suite" not in spec and _audience(spec) == audience:
                 rows.append((name, spec["template"], ", ".join(_extras(spec)), spec["description"]))
         rows.append(("", "", "", ""))
     say_table(rows)
@@ -104,7 +104,7 @@ def _list_shipped() -> None:
     say()
     say_table(
         [
-            ("suites", ", ".join(path.stem for path in shipped_suites())),
+            ("suites", ", ".join(name for name, spec in specs.items() if "suite" in spec)),
             ("model presets", ", ".join(sorted(presets("model", [])))),
             ("agent presets", ", ".join(sorted(presets("agent", [])))),
             ("judge prompts", ", ".join(sorted(path.stem for path in PROMPTS.glob("*.jinja")))),

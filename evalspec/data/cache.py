@@ -1,16 +1,16 @@
 """Keeps downloads, and asks their servers once in each command whether they have changed."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from evalspec.data import download
 from evalspec.data.formats.files import check_holds_data
 from evalspec.support import limits
-from evalspec.support.disk import file_error, replacing
+from evalspec.support.disk import writing_to_cache
 from evalspec.support.errors import EvalspecError, log
 from evalspec.support.secrets import redact
 from evalspec.support.terminal import progress_bar
@@ -44,7 +44,7 @@ def listing(url: str, find: Callable[[], list[str]], *, is_pinned: bool) -> list
         if not (paths := find()):
             path.unlink(missing_ok=True)
             return
-        with _writing(path) as stream:
+        with writing_to_cache(path) as stream:
             stream.write(json.dumps(paths).encode("utf-8"))
 
     _keep_current(url, path, save, is_pinned=is_pinned)
@@ -83,14 +83,15 @@ def _save(url: str, headers: Mapping[str, str], path: Path, *, is_data: bool) ->
         if response.status_code == 304 or (version and version == known):
             return
         is_outdated = True
-        with _writing(path) as stream, progress_bar(path.name, download.length(response), in_bytes=True) as show:
+        size = download.length(response)
+        with writing_to_cache(path) as stream, progress_bar(path.name, size, in_bytes=True) as show:
             for chunk in download.chunks(url, response, limits.DOWNLOAD_BYTES):
                 stream.write(chunk)
                 show(response.num_bytes_downloaded)
             stream.flush()
             if is_data:
                 check_holds_data(Path(stream.name), redact(url))
-        with _writing(_version_file(path)) as stream:
+        with writing_to_cache(_version_file(path)) as stream:
             stream.write(json.dumps(version).encode("utf-8"))
 
     condition = {"If-None-Match": known["ETag"]} if "ETag" in known else {}
@@ -121,15 +122,3 @@ def _stored_version(path: Path) -> dict[str, str]:
 
 def _version_file(path: Path) -> Path:
     return path.with_name(".version")
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[BinaryIO]:
-    """A file in the cache that appears under its name only once it is complete."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as stream:
-            yield stream
-    except OSError as error:
-        place = f"{path.parent}: cannot write to the cache"
-        raise file_error(place, error, "set EVALSPEC_CACHE to another folder") from None

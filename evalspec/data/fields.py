@@ -51,21 +51,12 @@ class FileRow(Row):
         return names if self.position is None else names | {"_row": self.position}
 
 
-def with_marks(row: FileRow, *sources: Row) -> FileRow:
-    """For a row whose cells were copied from others. As with `|`, a column of a later one hides an earlier one's."""
-    for source in sources:
-        marks = source.marks if isinstance(source, FileRow) else _NO_MARKS
-        if marks or row.marks:
-            row.marks = {name: cell for name, cell in row.marks.items() if name not in source} | dict(marks)
-    return row
-
-
 def as_shown(row: Row) -> Row:
     """The row with its cells as the workbook shows them, for an ideal that is compared as text."""
     if not isinstance(row, FileRow) or not row.marks:
         return row
     shown = FileRow(row, row.file, row.position, row.folder)
-    shown.update({name: cell.shown for name, cell in row.marks.items() if cell.shown})
+    shown.update({name: cell.shown for name, cell in row.marks.items() if cell.shown and name in row})
     shown.marks = {name: cell._replace(fault=cell.fault or cell.unshown) for name, cell in row.marks.items()}
     return shown
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evalspec.data.fields import Field, FileRow, Row, as_label
 from evalspec.data.formats import read_rows
-from evalspec.data.formats.marked import MarkedRow
+from evalspec.data.formats.marked import marks_of
 from evalspec.support.errors import EvalspecError
 from evalspec.support.templating import find_column
 
@@ -43,8 +43,8 @@ class Join:
             own = find_column(row, name) or name
             if row.get(own) in (None, ""):
                 row[own] = value
-                if isinstance(more, MarkedRow) and name in more.marks:
-                    row.marks = {**row.marks, own: more.marks[name]}
+                if name in marks_of(more):
+                    row.marks = {**row.marks, own: marks_of(more)[name]}
             elif name.casefold() in self._used and value not in (None, "") and not _agree(row[own], value):
                 raise ValueError(f'its "{own}" differs from that of {place}')
 

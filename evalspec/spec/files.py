@@ -14,14 +14,6 @@ from evalspec.support.shipped import CONF
 _IMPORTED = re.compile(r'^# Converted from[\s#]+".*"[\s#]+of[\s#]+lm-evaluation-harness\.', re.MULTILINE)
 
 
-def shipped_specs() -> list[Path]:
-    return sorted(set(CONF.glob("*.yaml")) - set(shipped_suites()))
-
-
-def shipped_suites() -> list[Path]:
-    return [path for path in sorted(CONF.glob("*.yaml")) if "\nsuite:" in path.read_text(encoding="utf-8")]
-
-
 def find_spec(name: str, folder: Path = Path(), place: str = "", unless: tuple[Path, ...] = ()) -> Path:
     """The spec at a path, or else the shipped one of that name."""
     candidates = [folder / name, folder / f"{name}.yaml", folder / f"{name}.yml"]

@@ -166,7 +166,7 @@ def load_spec(
     typed = []
     for argument in overrides:
         try:
-            typed.append(_checked(parse(argument)))
+            typed.append(parse(argument))
         except EvalspecError as error:
             problems += error.problems
     # These keys go last, since a new path drops them.
@@ -238,12 +238,9 @@ def _completed(
     return Spec(path, sound, demo, problems, invalid, defaulted, variables, sources, member, unread, unused)
 
 
-def _texts(layer: Layer) -> list[str]:
-    return [value for _, value in schema.walk(layer.values) if isinstance(value, str)]
-
-
 def _environment_variables(layer: Layer) -> list[str]:
-    return sorted({name for text in _texts(layer) for name in _ENVIRONMENT_VARIABLE.findall(text)})
+    texts = (value for _, value in schema.walk(layer.values) if isinstance(value, str))
+    return sorted({name for text in texts for name in _ENVIRONMENT_VARIABLE.findall(text)})
 
 
 def _unused_blocks(merged: Layer, layers: list[Layer], member: Member) -> set[str]:
@@ -266,14 +263,6 @@ def _is_list_item(layer: Layer, path: schema.KeyPath) -> bool:
 
 def _is_for_whole_suite(place: Place, member: Member | None) -> bool:
     return member is not None and (bool(place.override) or place in member.shared)
-
-
-def _checked(override: Layer) -> Layer:
-    """Inheritance is settled by the files alone, before any override applies."""
-    if "defaults" in override.values:
-        place = override.place(("defaults",)).text
-        raise EvalspecError(f"{place}: defaults has no effect as an override. Write it in a spec file, and run that.")
-    return override
 
 
 def _with_preset(layers: list[Layer], key: schema.KeyPath, folders: list[Path], problems: list[str]) -> list[Layer]:

@@ -40,6 +40,8 @@ def parse(argument: str) -> Layer:
     path, text = _split(argument)
     secret = schema.marked(path, "x-secret") or "key" in path[-1].lower()
     place = Place(f'override "{".".join(path) if secret else shown(argument)}"', Path(), override=path)
+    if path[0] == "defaults":  # inheritance is settled by the files alone, before any override applies
+        raise EvalspecError(f"{place.text}: defaults has no effect as an override. Write it in a spec, and run that.")
     node = schema.along(schema.leaf_of(path))[-1]
     if text is not None and not node.get("x-literal") and choices(text) != [text]:
         raise EvalspecError(

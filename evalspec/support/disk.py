@@ -79,6 +79,17 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
         stream.writelines(chunks)
 
 
+@contextlib.contextmanager
+def writing_to_cache(path: Path) -> Iterator[BinaryIO]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as stream:
+            yield stream
+    except OSError as error:
+        place = f"{path.parent}: cannot write to the cache"
+        raise file_error(place, error, "set EVALSPEC_CACHE to another folder") from None
+
+
 @contextlib.asynccontextmanager
 async def holding(path: Path) -> AsyncIterator[None]:
     """Waits for a lock file, against other tasks and processes alike. A killed process's lock is free at once."""

@@ -190,6 +190,7 @@ def test_a_path_that_is_no_file_is_refused(tmp_path, name, cause):
 )
 def test_oversize_content_is_refused_without_being_loaded(read, monkeypatch, name, start, filler):
     monkeypatch.setattr(limits, "ROW_BYTES", 20_000)
+    monkeypatch.setattr(limits, "WHOLE_FILE_BYTES", 80_000)
     bomb = gzip.compress(start + filler * (20_000_000 // len(filler)), 1)
     tracemalloc.start()
     try:
@@ -216,6 +217,7 @@ def test_oversize_content_is_refused_without_being_loaded(read, monkeypatch, nam
 )
 def test_a_flood_of_empty_lines_is_refused_before_its_end(read, monkeypatch, name, start, filler):
     monkeypatch.setattr(limits, "ROW_BYTES", 20_000)
+    monkeypatch.setattr(limits, "WHOLE_FILE_BYTES", 80_000)
     monkeypatch.setattr(text, "MOST_EMPTY_LINES", 1000)
     flood = gzip.compress((start + filler * (1_000_000 // len(filler))).encode(), 1)
     with pytest.raises(EvalspecError, match="empty lines are over the limit"):
@@ -239,6 +241,7 @@ OVERSIZE = [
 @pytest.mark.parametrize(("name", "content"), cases(OVERSIZE))
 def test_every_format_has_a_size_limit(read, monkeypatch, name, content):
     monkeypatch.setattr(limits, "ROW_BYTES", 2000)
+    monkeypatch.setattr(limits, "WHOLE_FILE_BYTES", 8_000)
     with pytest.raises(EvalspecError, match="larger than the limit"):
         read(name, content)
 

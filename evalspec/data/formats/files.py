@@ -47,15 +47,10 @@ def too_large(path: Path, number: int) -> EvalspecError:
     )
 
 
-def whole_file_bytes() -> int:
-    """The limit for formats that cannot be read a row at a time."""
-    return min(4 * limits.ROW_BYTES, limits.WHOLE_FILE_BYTES)
-
-
 def too_large_to_load(path: Path) -> EvalspecError:
     return EvalspecError(
         f"{path}: this format is loaded whole, and the content is larger than the limit of "
-        f"{whole_file_bytes() / limits.MB:g} MB. Save it as JSONL or CSV."
+        f"{limits.WHOLE_FILE_BYTES / limits.MB:g} MB. Save it as JSONL or CSV."
     )
 
 

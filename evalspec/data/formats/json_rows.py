@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from evalspec.data.formats.files import Rows, too_large, too_large_to_load, whole_file_bytes
+from evalspec.data.formats.files import Rows, too_large, too_large_to_load
 from evalspec.data.formats.text import lines
 from evalspec.support import jsonio, limits
 from evalspec.support.errors import EvalspecError
@@ -85,7 +85,7 @@ def _read_document(path: Path, columns: Collection[str]) -> Rows:
 
 
 def _whole_text(path: Path) -> str:
-    text, limit = io.BytesIO(), whole_file_bytes()
+    text, limit = io.BytesIO(), limits.WHOLE_FILE_BYTES
     for line in lines(path):
         text.write(line.encode("utf-8"))
         if text.tell() > limit:

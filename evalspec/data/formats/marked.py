@@ -31,6 +31,10 @@ class MarkedRow(dict[str, Any]):
         super().__init__(cells | {name: cell.value for name, cell in self.marks.items()})
 
 
+def marks_of(row: dict[str, Any]) -> dict[str, Marked]:
+    return getattr(row, "marks", {})
+
+
 def error_cell(text: str) -> Marked:
     return Marked(text, fault=f"holds a spreadsheet's error {text} (if that is meant, save it as text in xlsx or JSON)")
 

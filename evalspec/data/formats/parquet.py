@@ -20,6 +20,7 @@ from evalspec.data.formats.files import Rows, too_large
 from evalspec.data.formats.marked import UNREAD_BYTES, Marked, unmarked
 from evalspec.support import blobs, limits
 from evalspec.support.containers import map_leaves
+from evalspec.support.disk import writing_to_cache
 from evalspec.support.errors import EvalspecError, require
 from evalspec.support.images import FORMATS, QUESTION_COLUMN, ending_of
 from evalspec.support.jsonio import digest
@@ -78,7 +79,8 @@ def _kept_cells(path: Path, file: Any, name: str) -> list[Any]:
         if all(blobs.path_of(reference).exists() for reference in blobs.REFERENCE.findall(text)):
             return list(msgspec.json.decode(text))
     cells = [row[name] for row in _read(path, file, [name], _text_or_reference)]
-    blobs.write(index, msgspec.json.encode(cells))
+    with writing_to_cache(index) as stream:
+        stream.write(msgspec.json.encode(cells))
     return cells
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from evalspec.data.formats.files import first_bytes, too_large, whole_file_bytes
+from evalspec.data.formats.files import first_bytes, too_large
 from evalspec.support import limits
 from evalspec.support.errors import EvalspecError
 
@@ -23,7 +23,7 @@ _SAVE_AS_UTF8 = 'the file is not UTF-8 text. Save it as UTF-8 (in Excel, as "CSV
 def lines(path: Path) -> Iterator[str]:
     """The lines of a UTF-8 file, gzipped or not. Only CR, LF and CRLF end a line, and each becomes LF."""
     limit, number = limits.ROW_BYTES, 0
-    surely_small, most_empty_size = limit // 4, whole_file_bytes()
+    surely_small = limit // 4
     empty = empty_size = 0
     try:
         with _open_text(path) as file:
@@ -37,7 +37,7 @@ def lines(path: Path) -> Iterator[str]:
                 if _EMPTY.fullmatch(line):
                     empty, empty_size = empty + 1, empty_size + len(line)
                     filled = number - empty  # each allows one more empty line, since a long file may be double-spaced
-                    if empty - filled > MOST_EMPTY_LINES or empty_size > most_empty_size:
+                    if empty - filled > MOST_EMPTY_LINES or empty_size > limits.WHOLE_FILE_BYTES:
                         raise _too_many_empty(path, number)
                 yield line
     except UnicodeDecodeError as error:
@@ -53,7 +53,7 @@ def lines(path: Path) -> Iterator[str]:
 def _too_many_empty(path: Path, number: int) -> EvalspecError:
     return EvalspecError(
         f"{path}:{number}: the empty lines are over the limit of {MOST_EMPTY_LINES:,} lines or "
-        f"{whole_file_bytes() / limits.MB:g} MB. Delete them."
+        f"{limits.WHOLE_FILE_BYTES / limits.MB:g} MB. Delete them."
     )
 
 

@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from evalspec.data.formats import table
-from evalspec.data.formats.files import Rows, too_large_to_load, whole_file_bytes
+from evalspec.data.formats.files import Rows, too_large_to_load
 from evalspec.data.formats.xlsx_marks import CELL_WITH_CONTENT, Mark, column_number, marked, marks_of
+from evalspec.support import limits
 from evalspec.support.errors import EvalspecError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ElementTree.ParseError, RuntimeError, KeyError)
@@ -81,13 +82,13 @@ def _choose(path: Path, sheets: dict[str, list[list[Any]]], columns: Collection[
 def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
     """Calamine fills the rectangle from A1 to the last cell, and aborts the process if that does not fit in memory."""
     parts = [part for part in archive.infolist() if "/media/" not in part.filename]
-    if sum(part.file_size for part in parts) > whole_file_bytes():
+    if sum(part.file_size for part in parts) > limits.WHOLE_FILE_BYTES:
         raise too_large_to_load(path)
     for part in parts:
         height, column = 0, b""
         for cell in CELL_WITH_CONTENT.finditer(archive.read(part)):
             column, height = max(column, cell[1].rjust(3)), max(height, int(cell[2]))
-        if column_number(column.strip()) * height * _BYTES_PER_CELL > whole_file_bytes():
+        if column_number(column.strip()) * height * _BYTES_PER_CELL > limits.WHOLE_FILE_BYTES:
             raise EvalspecError(
                 f"{path}: a sheet reaches to column {column.decode('ascii').strip()} and row {height}, "
                 "which is too large to load. Delete the stray cells outside the table."

@@ -13,17 +13,7 @@ from typing import Any
 import msgspec
 
 from evalspec.core.records import FORMAT, Answer, Message, Sample
-from evalspec.data.fields import (
-    DEFAULT_COLUMNS,
-    ORIGIN_NAMES,
-    Field,
-    FileRow,
-    Row,
-    as_group,
-    as_ideal,
-    as_input,
-    with_marks,
-)
+from evalspec.data.fields import DEFAULT_COLUMNS, ORIGIN_NAMES, Field, FileRow, Row, as_group, as_ideal, as_input
 from evalspec.data.formats import stem_of
 from evalspec.data.recorded.answers import answer_of, split_messages, with_prompt_length
 from evalspec.data.recorded.chats import through_examples, through_question
@@ -168,11 +158,11 @@ class Recorded:
     def _entry(self, whole: Row, number: int, source: str, line: int) -> Entry | None:
         table = self._table
         answer = self._answer_of(whole)
+        own = FileRow(whole, stem_of(source), folder=folder_of(source))
+        row = FileRow(whole, own.file, folder=own.folder)
         # With the reply in a column called "answer", that column is not the ideal as well.
-        own_column = find_column(whole, table.fields["prediction"].setting or "")
-        row = {name: value for name, value in whole.items() if name != own_column}
-        folder = folder_of(source)
-        row = with_marks(FileRow(row, stem_of(source), folder=folder), whole)
+        if prediction_column := find_column(whole, table.fields["prediction"].setting or ""):
+            del row[prediction_column]
         own_id = table.own_or_default("id", row, as_id)
         ideal = table.own_or_default("ideal", row, as_ideal)
         # DeepResearch allows an empty question.
@@ -198,10 +188,9 @@ class Recorded:
             in_data = self._optional_match(own_id, asked, ideal)
             known = in_data if self._data_named else None
 
-        own = FileRow(whole, stem_of(source), folder=folder)
         if not in_data and (needed := self._lacking_field(own)):
             in_data = self._needed_match(own_id, asked, ideal, needed, f"{source}:{line}")
-        columns = with_marks(self._lookup.row_of(in_data, whole), in_data.row, whole) if in_data else own
+        columns = self._lookup.row_of(in_data, whole) if in_data else own
         if table.where and not read(table.where, columns):
             return None
         groups = {name: _group_of(group, columns) for name, group in table.groups.items()}

@@ -7,6 +7,7 @@ from functools import cached_property
 from evalspec.core.records import Message, Sample, alternatives, question_of, text_of
 from evalspec.data.fields import FileRow, Row
 from evalspec.data.formats import stem_of
+from evalspec.data.formats.marked import marks_of
 from evalspec.data.sources import folder_of
 from evalspec.support.errors import EvalspecError
 from evalspec.support.jsonio import digest
@@ -34,7 +35,9 @@ class Lookup:
     def row_of(self, sample: Sample, more: Row) -> FileRow:
         """One of the data's rows as the spec's fields see it, with more columns."""
         position = sample.index - self._first_index[sample.source]
-        return FileRow(sample.row | more, stem_of(sample.source), position, folder_of(sample.source))
+        row = FileRow(sample.row | more, stem_of(sample.source), position, folder_of(sample.source))
+        row.marks = {name: cell for name, cell in marks_of(sample.row).items() if name not in more} | marks_of(more)
+        return row
 
     def find(self, own_id: str | None, asked: str | list[Message], *, needs_row: bool = False) -> Sample:
         """Raises EvalspecError if the data cannot be read, and ValueError if it has no one sample for the row."""

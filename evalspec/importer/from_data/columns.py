@@ -9,7 +9,7 @@ from typing import Any
 from evalspec.core.records import alternatives
 from evalspec.data.fields import DEFAULT_COLUMNS, Row, as_label
 from evalspec.data.formats import read_rows
-from evalspec.data.formats.marked import MarkedRow
+from evalspec.data.formats.marked import marks_of
 from evalspec.data.hub import is_data_set
 from evalspec.data.sources import locate
 from evalspec.importer import ROW_NUMBER
@@ -105,8 +105,7 @@ class Columns:
 
     def images(self) -> list[str]:
         """The columns of Parquet that hold the questions' images, and not those of a solution."""
-        marks = (mark for row in self.rows if isinstance(row, MarkedRow) for mark in row.marks.items())
-        with_files = {name for name, cell in marks if cell.is_file}
+        with_files = {name for row in self.rows for name, cell in marks_of(row).items() if cell.is_file}
         return of_the_question([name for name in self.names if name in with_files])
 
     def note_unused(self, used: Sequence[str], *, has_questions: bool) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from evalspec.spec.yamlfile import read_text
@@ -25,8 +26,8 @@ def task_files(folder: Path) -> list[Path]:
 
 class Search:
     def __init__(self, files: list[Path]) -> None:
-        self._included: dict[tuple[str, str], bytes | None] = {}  # by a folder, and a name that is included there
-        self._texts = [(file, self._text_of(file)) for file in files]
+        self._files = files
+        self._texts: dict[Path, bytes | None] = {}
 
     def mentioning(self, names: Collection[str]) -> list[Path]:
         """The files that may have one of the names, in any letter case. A name may have wildcards."""
@@ -34,26 +35,22 @@ class Search:
         # Of any other name, a file has only a part just so.
         others = (re.sub(r"\[.*\]", "*", name) for name in names if not _PLAIN.fullmatch(name))
         parts = {max(_as_words(name).split(), key=len, default=b"") for name in others}
+        texts = ((file, self._text_of(file)) for file in self._files)
         return [
             file
-            for file, text in self._texts
+            for file, text in texts
             if text is None or not words.isdisjoint(text.split()) or any(part in text for part in parts)
         ]
 
     def _text_of(self, file: Path) -> bytes | None:
         """Its words, and those of the files that it includes. None if only parsing it can tell."""
-        try:
-            text = read_text(file)
-            texts = [_as_words(text), *(self._included_text(file, name) for name in _INCLUDE.findall(text))]
-        except (EvalspecError, RecursionError):
-            return None
-        return None if None in texts else b" ".join(filter(None, texts))
-
-    def _included_text(self, file: Path, name: str) -> bytes | None:
-        if (key := (str(file.parent), name)) not in self._included:
-            self._included[key] = None  # which ends a circle of includes
-            self._included[key] = self._text_of(file.parent / name)
-        return self._included[key]
+        if file not in self._texts:
+            self._texts[file] = None  # which ends a circle of includes
+            with suppress(EvalspecError, RecursionError):
+                text = read_text(file)
+                texts = [_as_words(text), *(self._text_of(file.parent / name) for name in _INCLUDE.findall(text))]
+                self._texts[file] = None if None in texts else b" ".join(filter(None, texts))
+        return self._texts[file]
 
 
 def _as_words(text: str) -> bytes:
