@@ -51,27 +51,25 @@ class Settings(Block, frozen=True):
     name: Text = ""
     """The benchmark's name. By default the file's stem."""
     description: Verbatim = ""
-    """One line on what the benchmark measures."""
+    """What the benchmark measures, in one line."""
     defaults: list[str | dict[str, Any]] | None = None
-    """Specs to inherit from, beside this one or shipped. Later ones win. This file comes last, unless the entry _self_
-    places it, as in Hydra."""
+    """Specs to inherit from, beside this one or shipped. Later ones win. This file is last, unless _self_ places it."""
     suite: Annotated[list[Text | dict[str, Any]], Meta(min_length=1)] | None = None
-    """Makes the file a suite of these specs or suites, each a name, a path or {spec: NAME, KEY: VALUE}. Its other keys
-    override every member's."""
+    """A suite's specs or suites: names, paths or {spec: NAME, KEY: VALUE}. The file's other keys override theirs."""
     average: Literal["benchmarks", "questions"] | None = None
-    """For a suite: whether its average gives each benchmark the same weight, which is the default, or each question."""
+    """What has equal weight in a suite's average. By default benchmarks."""
     template: Annotated[str, REQUIRED] = ""
     """How an answer is graded: a shipped template, or your own class or function as package.module:name."""
     settings: dict[str, Any] = {}
-    """The settings of your own template: a value for any of its class's typed fields."""
+    """Values for the typed fields of your own template."""
     data: Annotated[Data, REQUIRED] = Data("")
     """The questions. A bare value is the path."""
     system: Annotated[str, written_as(Text | SystemFile), LITERAL] | None = None
-    """A system message, for rows that have none of their own. It is sent as written."""
+    """A system message for rows without their own, sent as written."""
     few_shot: FewShot = FewShot(0)
     """Worked examples, put just before the last message. A bare value is the count."""
     rollouts: Annotated[int, Meta(ge=1, le=10_000)] = 1
-    """How many times each question is asked. Each attempt is a rollout."""
+    """How many times each question is asked."""
     sampling: Annotated[Sampling, ALWAYS] = {}
     """Generation settings. null leaves a key out of the request."""
     model: ModelSettings = ModelSettings("")
@@ -109,12 +107,10 @@ class Settings(Block, frozen=True):
     budget: BudgetSettings = BudgetSettings()
     """Stops the run once model and judge together have spent this much, earlier invocations included."""
     metric: Text | None = None
-    """The headline: the metric that ranking, groups, compare, --gate, --against and --min use. By default chrf for
-    translation; score for rubric, for pairwise, and where a judge or a custom template gives fractions; and else
-    accuracy."""
+    """The headline, for ranking, groups, compare, --gate, --against and --min. By default chrf for translation; score
+    for rubric, pairwise and wherever grades are fractions; else accuracy."""
     group_by: Annotated[Text | list[Text] | dict[str, Text], LITERAL] | None = None
-    """Columns or dotted paths to break the score down by, or {name: Jinja template}. A list counts the row under each
-    item."""
+    """Columns, dotted paths or {name: Jinja} to break the score down by. A list counts its row under each item."""
     output: Text = "runs"
     """The folder of all runs, relative to the working folder."""
     folder: Text | None = None
@@ -122,9 +118,9 @@ class Settings(Block, frozen=True):
     track: Track | None = None
     """Trackers to which a complete run logs its metrics, as BENCHMARK/METRIC at the model's step."""
     demo: Annotated[dict[str, Any], mark("$ref", "#")] | None = None
-    """Overrides that apply only when no model is named. It takes any key of a spec."""
+    """Overrides of any keys, for when no model is named."""
     format: Literal[1] | None = None
-    """The version of the spec format. Run folders state it; a spec need not."""
+    """The spec format's version, which only run folders need state."""
 
     @property
     def private(self) -> bool:

@@ -13,32 +13,30 @@ class Source(Block, frozen=True):
     shorthand = "path"
 
     path: RelativePath
-    """A file, a glob, an https:// URL or hf://datasets/OWNER/NAME[/PATH]. Relative to the spec; in an override, to the
-    working folder."""
+    """A file, glob, https:// URL or hf://datasets/OWNER/NAME[/PATH]. Relative to the spec; in an override, to the
+    working folder. Overriding it drops config, split and sha256."""
     config: Text | None = None
-    """With the path hf://datasets/OWNER/NAME, the data set's config. By default its only one, or default. Overriding
-    the path drops it."""
+    """The config of hf://datasets/OWNER/NAME. By default its only one, or default."""
     split: Text | None = None
-    """With that path, the split, such as test. By default its only one. Overriding the path drops it."""
+    """Its split, such as test. By default its only one."""
     sha256: Sha256 | None = None
-    """The SHA-256 that the file must have. Overriding the path drops it."""
+    """The file's SHA-256."""
 
 
 class Join(Block, frozen=True):
     path: RelativePath
-    """That file, named as in data.path."""
+    """That file, named and overridden as data.path is."""
     on: Column
-    """The column that both files have, and that tells which rows belong together."""
+    """The column that pairs the two files' rows."""
     sha256: Sha256 | None = None
-    """The SHA-256 that the file must have. Overriding the path drops it."""
+    """The file's SHA-256."""
 
 
 class Fields(Block, frozen=True):
     id: Column | None = None
-    """The row's name. By default the column id, else the row's number from 0. The template {{ none }} always gives the
-    number."""
+    """The row's name. By default the column id, else its number from 0, which {{ none }} always gives."""
     input: Column | None = None
-    """What the model is asked, as text or chat messages. By default the column input, question or prompt."""
+    """The question, as text or chat messages. By default the column input, question or prompt."""
     ideal: Column | None = None
     """The right answer, or a list of alternatives. By default the column ideal, answer or target."""
     system: Column | None = None
@@ -46,12 +44,12 @@ class Fields(Block, frozen=True):
     choices: Column | None = None
     """For template: choice, the list of options."""
     files: Column | None = None
-    """Attachments: names of files in the data's folder, data: URIs, or Parquet's bytes and {bytes, path}. <image N> in
-    the question or an option is the place of the N-th image."""
+    """Attachments: files in the data's folder, data: URIs, or Parquet's bytes and {bytes, path}. <image N> in the
+    question or an option places the N-th image."""
     tools: Column | None = None
     """The functions that template: calls offers."""
     evidence: Column | None = None
-    """The id, or list of ids, of the corpus's documents that an agent should find. Gives recall."""
+    """The id or ids of the corpus's documents that an agent should find. Gives recall."""
     turns: Column | None = None
     """Further user messages, each sent after the reply to the one before. The last reply is the answer."""
     context: Column | None = None
@@ -61,8 +59,7 @@ class Fields(Block, frozen=True):
     baseline: Column | None = None
     """For template: pairwise, the answer to compare with."""
     cluster: Column | None = None
-    """Rows that share this value are not independent, as one problem in several languages. Intervals and paired tests
-    count clusters."""
+    """Rows that share this value are not independent. Intervals and paired tests count clusters."""
     prediction: Column | None = None
     """The recorded answer, for evalspec grade. By default prediction, else the last assistant message."""
 
@@ -73,7 +70,7 @@ class Decrypt(Block, frozen=True):
     method: Literal["sha256-xor", "xor"] = "sha256-xor"
     """sha256-xor (BrowseComp) or xor (xbench)."""
     key: Text = "canary"
-    """The column that holds the canary."""
+    """The canary's column."""
 
 
 class Data(Source, frozen=True):
@@ -84,13 +81,13 @@ class Data(Source, frozen=True):
     fields: Annotated[Fields, ALWAYS] = Fields()
     """Where a row keeps each part: a column, a dotted path, or a Jinja template over the row."""
     where: Verbatim | None = None
-    """A Jinja expression on the row. Rows for which it is false are left out."""
+    """A Jinja expression that a row must meet to be kept."""
     decrypt: Decrypt | None = None
     """Columns that are encrypted with the row's canary. Their text is private."""
     unattached: Literal["ask"] | None = None
-    """With ask, a question is asked even if its attachment cannot be given. Otherwise that is refused."""
+    """ask asks a question whose attachment cannot be given, which is otherwise refused."""
     private: bool = False
-    """Keeps the text of questions and answers out of show, export and report, unless --reveal is given."""
+    """Keeps questions and answers out of show, export and report, unless --reveal is given."""
 
 
 class ExampleFields(Block, frozen=True):
@@ -110,14 +107,13 @@ class FewShot(Block, frozen=True):
     data: Source | None = None
     """The examples. By default the data itself."""
     select: Literal["first", "fixed", "random"] = "first"
-    """first takes the first rows but the sample's own, and fixed takes them even if it is among them. random draws them
-    for each sample, by seed."""
+    """first takes the first rows but the sample's own, fixed even that, and random draws for each sample, by seed."""
     format: Literal["chat", "plain"] | None = None
     """chat (the default) shows each example as two turns, and plain as running text."""
     intro: Verbatim | None = None
-    """With plain: text that opens the prompt, even without examples. It is a Jinja template over the sample's row."""
+    """With plain: Jinja on the sample's row that opens the prompt, even without examples."""
     delimiter: Annotated[str, LITERAL] | None = None
-    """With plain: what stands between an example's question and its answer. By default a space, unless there is one."""
+    """With plain: what joins an example's question and answer. By default a space, unless there is one."""
     separator: Annotated[str, LITERAL] | None = None
     """With plain: what follows each example. By default an empty line."""
     same: Text | None = None
