@@ -79,6 +79,14 @@ def test_an_ideal_is_the_percentage_that_its_cell_shows(project, serve, template
     assert (summary["counts"]["graded"], summary["headline"]["value"]) == (5, 1)
 
 
+@pytest.mark.parametrize("column", ["prediction", "answer"])
+def test_a_recorded_answer_is_the_percentage_that_its_cell_shows(project, column):
+    write_book(project, [["question", column, "target"], ["a", 0.5, "50%"], ["b", 0.25, "30%"]], B2="0%", B3="0%")
+    project.write("spec.yaml", "template: match\n")
+    summary = project.json("grade", "spec.yaml", "a.xlsx", f"data.fields.prediction={column}")
+    assert summary["metrics"]["accuracy"] == 0.5
+
+
 def test_a_prompt_has_the_number_that_a_percentage_stores(project):
     write_book(project, [["question", "answer"], ["a", 0.5]], B2="0%")
     fields = {"input": "{{ answer }} is {{ answer * 100 }}%", "ideal": "{{ answer | float }}"}

@@ -54,6 +54,7 @@ class Recorded:
             answer_of,
             field=table.fields["prediction"],
             text_only=text_only,
+            as_text=table.compares_text,
             error_is_data="error" in table.wanted,
             reads_reward=reads_reward,
         )

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from evalspec.core.records import HIDDEN, Message, Verification, alternatives, text_of
-from evalspec.data.fields import Field, Row, as_messages
+from evalspec.data.fields import Field, Row, as_messages, as_shown
 from evalspec.data.recorded import episodes
 from evalspec.data.recorded.chats import has_further_turns, through_last_question
 from evalspec.data.table import RowError, optional
@@ -41,16 +41,19 @@ class AnswerFields(TypedDict, total=False):
 
 
 def answer_of(
-    row: Row, field: Field, *, text_only: bool, error_is_data: bool, reads_reward: bool = False
+    row: Row, field: Field, *, text_only: bool, error_is_data: bool, as_text: bool = False, reads_reward: bool = False
 ) -> AnswerFields:
-    """`field` is the spec's for the prediction. With `error_is_data`, a column "error" tells of no failure."""
+    """`field` is the spec's for the prediction. With `error_is_data`, a column "error" tells of no failure.
+
+    With `as_text`, a workbook's cell is what it shows, as the ideal is.
+    """
     if {"status", "extracted", "form"} <= row.keys() and not field.setting:
         return _exported(row, field)
     prompt, transcript = split_messages(row)
     replies = [message for message in transcript if message["role"] == "assistant"]
     error, termination = "" if error_is_data else _error_of(row), _cell(row, "termination")
     ending = _DEEPRESEARCH_ENDINGS.get(termination)
-    prediction = optional(field, row)
+    prediction = optional(field, as_shown(row) if as_text else row)
     # DeepResearch's scored files also have `error` where only its judge failed.
     if error and not (ending and find_column(row, "judgement")):
         return {"error": error}
