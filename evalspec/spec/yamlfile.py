@@ -43,8 +43,9 @@ def read_layer(text: str, path: Path, problems: list[str]) -> Layer:
     except MarkedYAMLError as error:
         line = (error.context_mark or error.problem_mark).line + 1
         cause = ", ".join(str(part) for part in (error.context, error.problem) if part)
+        fix = "Replace its no-break spaces" if "\xa0" in text else "Indent with spaces"
         raise EvalspecError(
-            f"{path}:{line}: not valid YAML ({cause}). Indent with spaces, and quote text that holds : or {{."
+            f"{path}:{line}: not valid YAML ({cause}). {fix}, and quote text that holds : or {{."
         ) from None
     except (YAMLError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise EvalspecError(f"{path}: not valid YAML ({str(error).splitlines()[0]}). Correct it.") from None

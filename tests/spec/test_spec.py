@@ -195,6 +195,7 @@ def test_the_demo_applies_only_without_a_model_and_under_the_overrides(load):
         ("system: {{ q }}", [], "my.yaml:3: a value that starts with {{"),
         ("limit: !!bool x", [], "not valid YAML"),
         ("limit: 2024-13-45", [], "my.yaml:3: limit"),
+        ("seed:\xa01\nlimit: 1", [], "Replace its no-break spaces"),
         ("system: a: b", [], "my.yaml:3: not valid YAML"),
         ("system: !!python/object/apply:os.getcwd []", [], "my.yaml:3: a spec holds plain data"),
         ("name: ${nothing}", [], "my.yaml:3: Interpolation key 'nothing' not found"),
