@@ -61,6 +61,7 @@ def test_a_list_that_would_be_slow_is_refused(project, row, text, limit):
         compile_spec(project.path / spec, dry=True)
 
 
+@pytest.mark.slow
 def test_an_outsize_row_is_refused(project):
     (project.path / "big.jsonl.gz").write_bytes(gzip.compress(b"x" * 20_000_000, 1) * 100)
     done = project("validate", project.spec(sums(1)), "data=big.jsonl.gz", code=2, preexec_fn=capped)

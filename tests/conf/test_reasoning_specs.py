@@ -4,13 +4,15 @@ import pyarrow
 import pytest
 from files import parquet
 from hub import serve_hub
-from project import SHARED, needs_shared, shared_rows
+from in_process import exported
+from project import needs_shared, shared_rows, some_and_all
 
 import evalspec
 from evalspec.compiler import compile_spec
 
 
 @needs_shared
+@some_and_all(20)
 @pytest.mark.parametrize(
     ("spec", "file", "flag", "disputed"),
     [
@@ -18,10 +20,11 @@ from evalspec.compiler import compile_spec
         ("bbh", "bbh/codex_cot.jsonl", "correct", set()),
     ],
 )
-def test_published_replies_get_their_authors_flags(project, spec, file, flag, disputed):
-    summary = project.json("grade", spec, SHARED / file, f"data={SHARED / file}")
-    ours = {row["id"]: row["correct"] for row in project.rows(summary)}
-    assert {row["id"] for row in shared_rows(file) if row[flag] != ours[row["id"]]} == disputed
+def test_published_replies_get_their_authors_flags(project, spec, file, flag, disputed, step):
+    project.write("replies.jsonl", rows := shared_rows(file)[::step])
+    summary = project.json("grade", spec, "replies.jsonl", "data=replies.jsonl")
+    ours = {row["id"]: row["correct"] for row in exported(project, summary)}
+    assert {row["id"] for row in rows if row[flag] != ours[row["id"]]} == disputed & ours.keys()
 
 
 def test_bbh_reads_a_chat_models_ways_of_ending():
@@ -61,11 +64,18 @@ def test_mmmu_pro_takes_its_images_from_the_hub(monkeypatch, tmp_path):
     assert list(sample.images) == [1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 @pytest.mark.parametrize("name", ["mmmu-pro", "bbh"])
 def test_the_demo_runs_to_the_end(project, name):
     summary = project.json("run", name)
     assert (summary["demo"], summary["status"]) == (True, "complete")
+
+
+@pytest.mark.parametrize("name", ["mmmu-pro", "bbh"])
+def test_the_demo_needs_only_bundled_rows_and_the_embedded_model(name):
+    plan = compile_spec(name, dry=True)
+    assert plan.spec.demo and plan.samples and plan.settings.model.name.startswith("local:")
 
 
 def test_mmmu_pro_reads_a_list_inside_a_list(project):

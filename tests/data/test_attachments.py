@@ -3,6 +3,7 @@ import json
 
 import pytest
 from agents import native, question, tagged, turn
+from in_process import refusal
 from project import model
 from web import Reply, Web
 
@@ -42,7 +43,7 @@ def test_attachments_that_would_be_left_out_are_refused_together(project, serve)
 
 
 def test_without_a_model_only_a_missing_attachment_is_refused(project):
-    [line] = project("validate", write_files(project), "data.fields.files=file", code=2).stderr.splitlines()
+    [line] = refusal(project, write_files(project), "data.fields.files=file").splitlines()
     assert '"b.png" is missing' in line
 
 

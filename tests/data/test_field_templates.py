@@ -1,10 +1,13 @@
 """Jinja in a field: its filters, its random draws and its lists."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
+from in_process import compiled, refusal
 from project import model
 
+from evalspec.support.errors import log
 from evalspec.support.templating import Template, expression
 
 
@@ -50,11 +53,12 @@ def test_a_filter_refuses_what_it_cannot_read(source):
         expression(source).over({"cell": "not JSON"})
 
 
-def test_only_a_list_that_is_saved_as_text_is_refused(project):
+def test_only_a_list_that_is_saved_as_text_is_refused(project, monkeypatch):
+    monkeypatch.setattr(log, "warning", warned := Mock())
     project.write("split.csv", "question,answer\nCapital?,Lima|Lima City\n")
     project.write("saved.jsonl", [{"question": "Capital?", "answer": '["Lima", "Lima City"]'}])
     spec = project.spec([])
-    assert not project("validate", spec, "data=split.csv", "data.fields.ideal={{ answer.split('|') }}").stderr
-    refusal = project("validate", spec, "data=saved.jsonl", code=2).stderr
-    assert "saved.jsonl:1: the ideal looks like a list" in refusal
-    assert not project("validate", spec, "data=saved.jsonl", "data.fields.ideal={{ answer | fromjson }}").stderr
+    compiled(project, spec, "data=split.csv", "data.fields.ideal={{ answer.split('|') }}")
+    assert "saved.jsonl:1: the ideal looks like a list" in refusal(project, spec, "data=saved.jsonl")
+    compiled(project, spec, "data=saved.jsonl", "data.fields.ideal={{ answer | fromjson }}")
+    assert not warned.called

@@ -5,7 +5,10 @@ import io
 import json
 
 import pytest
+from in_process import exported, refusal
 from project import SHARED, add, compare_sections, model, needs_shared, sums
+
+import evalspec
 
 SPEC = "template: match\ndata: absent.jsonl\n"
 
@@ -33,7 +36,7 @@ def failed_row(question, answer):
 
 
 def grades(project, summary):
-    return {(row["input"], row["ideal"], row["rollout"]): row["correct"] for row in project.rows(summary)}
+    return {(row["input"], row["ideal"], row["rollout"]): row["correct"] for row in exported(project, summary)}
 
 
 def test_deepresearch_rounds_in_any_order_with_splits_errors_and_gaps(project):
@@ -89,7 +92,7 @@ def test_an_edited_file_is_graded_as_it_now_is(project):
     )
     project.write("mine.jsonl", [{"input": "q", "ideal": 4, "prediction": 5}])
     assert project.json("grade", "spec.yaml", "mine.jsonl")["metrics"]["accuracy"] == 0
-    assert project.json("show", first["path"])["metrics"]["accuracy"] == 1
+    assert evalspec.load_run(project.path / first["path"]).summary["metrics"]["accuracy"] == 1
 
 
 def test_questions_and_ideals_come_from_the_specs_data_by_id_or_question(project):
@@ -236,7 +239,7 @@ def test_other_peoples_columns_are_not_read_as_deepresearchs(project):
     project.write("mine.jsonl", rows)
     spec = project.spec(sums(5), "template: match\ngrading: {extract: last_number}\n")
     done = project("grade", spec, "mine.jsonl", "--json", code=3)
-    assert [row["correct"] for row in project.rows(json.loads(done.stdout))] == [True, None, True]
+    assert [row["correct"] for row in exported(project, json.loads(done.stdout))] == [True, None, True]
     assert json.loads(done.stdout)["counts"]["unanswered"] == 2
 
 
@@ -256,7 +259,14 @@ def test_a_row_with_an_error_is_an_error_whatever_its_text(project):
     rows = [{"question": str(n), "answer": "x", "prediction": p, "error": e} for n, (p, e) in enumerate(endings)]
     rows.append(iter_row("ended", "x", "x") | {"error": "the stream broke"})
     done = project("grade", project.write("spec.yaml", SPEC), project.write("a.jsonl", rows), "--json", code=3)
-    assert [row["correct"] for row in project.rows(json.loads(done.stdout))] == [None, None, None, False, True, None]
+    assert [row["correct"] for row in exported(project, json.loads(done.stdout))] == [
+        None,
+        None,
+        None,
+        False,
+        True,
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -264,7 +274,7 @@ def test_a_row_with_an_error_is_an_error_whatever_its_text(project):
 )
 def test_a_text_rule_is_not_applied_to_structures(project, row):
     rows = project.write("a.jsonl", [{"question": "q", "answer": "x"} | row])
-    assert "needs a path into it" in project("grade", project.write("spec.yaml", SPEC), rows, code=2).stderr
+    assert "needs a path into it" in refusal(project, project.write("spec.yaml", SPEC), recorded=[rows])
 
 
 def test_named_data_gives_its_columns_and_its_missing_questions(project):

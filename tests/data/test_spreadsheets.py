@@ -6,6 +6,7 @@ import json
 import pytest
 import xlsxwriter
 from files import workbook
+from in_process import exported, refusal
 from project import model
 
 from evalspec import EvalspecError
@@ -30,7 +31,7 @@ def test_a_cell_without_a_value_is_refused_wherever_it_is_read(project):
     write_book(project, rows)
     checks = "[{name: right, template: match}, {name: has, assert: row.must in answer}]"
     project.write("spec.yaml", f"template: checks\ndata: a.xlsx\nchecks: {checks}\n")
-    told = project("validate", "spec.yaml", code=2).stderr
+    told = refusal(project, "spec.yaml")
     lines = {line.split(":")[1]: line for line in told.splitlines() if line.startswith("a.xlsx:")}
     assert '"answer" holds a spreadsheet\'s error #REF!' in lines["2"]
     assert '"answer" holds a formula that was never calculated' in lines["3"]
@@ -67,7 +68,7 @@ def test_an_error_value_is_refused_in_a_joined_csv_file(project):
 def test_an_error_value_is_refused_among_recorded_answers(project):
     project.write("a.csv", "question,answer,prediction\na,#REF!,x\n")
     project.write("spec.yaml", "template: match\n")
-    assert "error #REF!" in project("grade", "spec.yaml", "a.csv", code=2).stderr
+    assert "error #REF!" in refusal(project, "spec.yaml", recorded=["a.csv"])
 
 
 @pytest.mark.parametrize("template", ["match", "checks\nchecks: [{name: same, template: match}]"])
@@ -109,7 +110,7 @@ def test_where_reads_flags_and_numbers_in_a_csv_file(project, serve):
         "spec.yaml", "template: match\ndata: {path: a.csv, where: not skip and level != 2}\ngroup_by: [skip, level]"
     )
     summary = project.json("run", "spec.yaml", *model(serve(lambda request: request.last)))
-    assert [row["input"] for row in project.rows(summary)] == ["a", "d"]
+    assert [row["input"] for row in exported(project, summary)] == ["a", "d"]
     chosen = project.rows(summary, "--where", "not groups.skip and groups.level > 9 or score < 0")
     assert [row["input"] for row in chosen] == ["d"]
 

@@ -21,8 +21,9 @@ from scorer import Scorer
 import evalspec
 from evalspec.compiler import compile_spec
 from evalspec.importer.folder import write_files
-from evalspec.importer.from_harness.catalog import Catalog, task_files
+from evalspec.importer.from_harness.catalog import Catalog
 from evalspec.importer.from_harness.conversion import convert
+from evalspec.importer.from_harness.search import task_files
 from evalspec.spec.load import load_spec
 
 pytestmark = [pytest.mark.lm_eval, needs_shared]

@@ -4,6 +4,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from in_process import refusal
 from project import SHARED, model, needs_shared, sums
 
 from evalspec.compiler import compile_spec
@@ -237,7 +238,7 @@ def test_broken_files_and_unfit_data_are_reported_and_stop_nothing(project):
         "by default-judge unless",
     ):
         assert told in said
-    assert "Its columns are: prompt, completion" in project("validate", "out/other.yaml", code=2).stderr
+    assert "Its columns are: prompt, completion" in refusal(project, "out/other.yaml")
 
 
 def test_a_folder_without_a_registry_is_refused(project):
