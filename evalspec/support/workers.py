@@ -12,8 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 MOST_WORKERS = min(4, os.cpu_count() or 1)
 
@@ -49,21 +48,6 @@ class WorkerProcess:
         with suppress(BrokenPipeError), self.process:
             self.process.kill()
         return self.process.wait()
-
-
-@dataclass
-class Worker:
-    process: WorkerProcess
-
-    @classmethod
-    async def start(cls, module: str) -> Self:
-        return cls(WorkerProcess(module))
-
-    async def ask(self, request: object) -> dict[str, Any] | None:
-        return await asyncio.to_thread(self.process.ask, request)
-
-    async def stop(self) -> None:
-        self.process.stop()
 
 
 class WorkerDied(Exception):

@@ -5,13 +5,15 @@ memory would take the run with it.
 """
 
 import asyncio
-from dataclasses import asdict, dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from evalspec.support.errors import RolloutError, require
 from evalspec.support.limits import MB
-from evalspec.support.workers import MOST_WORKERS, Worker
+from evalspec.support.workers import MOST_WORKERS, WorkerProcess
 from evalspec.tools.calls import CallError, cause
 from evalspec.tools.documents.formats import Document, Excerpt
 
@@ -19,9 +21,8 @@ from evalspec.tools.documents.formats import Document, Excerpt
 BYTES_PER_WORKER = 30 * MB
 
 
-@dataclass
-class _Worker(Worker):
-    bytes_read: int = 0
+class _Worker(WorkerProcess):
+    bytes_read = 0
 
 
 class Reader:
@@ -33,7 +34,7 @@ class Reader:
                 require(module, "agent")
         self._modules = modules
         self._idle: list[_Worker] = []
-        self._slots = asyncio.Semaphore(MOST_WORKERS)
+        self._slots, self._threads = asyncio.Semaphore(MOST_WORKERS), ThreadPoolExecutor(MOST_WORKERS)
 
     async def read(self, document: Document, offset: int, max_chars: int, seconds: float) -> Excerpt:
         """Waiting for a worker does not count towards `seconds`, so a busy machine fails no page."""
@@ -43,7 +44,7 @@ class Reader:
             reply = None
             try:
                 async with asyncio.timeout(seconds):
-                    reply = await worker.ask({"document": asdict(document), "offset": offset, "max_chars": max_chars})
+                    reply = await self._ask(worker, document=asdict(document), offset=offset, max_chars=max_chars)
             except TimeoutError:
                 raise CallError("reading it took too long.") from None
             finally:
@@ -51,7 +52,7 @@ class Reader:
                 if reply and worker.bytes_read < BYTES_PER_WORKER:
                     self._idle.append(worker)
                 else:
-                    await worker.stop()
+                    worker.stop()
         if not reply:
             raise CallError("it cannot be read: the parser crashed.")
         if "error" in reply:
@@ -60,20 +61,23 @@ class Reader:
 
     async def aclose(self) -> None:
         while self._idle:
-            await self._idle.pop().stop()
+            self._idle.pop().stop()
+
+    async def _ask(self, worker: WorkerProcess, **request: object) -> dict[str, Any] | None:
+        return await asyncio.wrap_future(self._threads.submit(worker.ask, request))
 
     async def _ready_worker(self) -> _Worker:
         """One that is alive and has its libraries loaded, so that neither fault can be taken for the document's."""
         try:
-            worker = self._idle.pop() if self._idle else await _Worker.start("evalspec.tools.documents.worker")
+            worker = self._idle.pop() if self._idle else _Worker("evalspec.tools.documents.worker")
         except OSError as error:
             raise RolloutError(f"The process that reads documents did not start: {cause(error)}") from None
         try:
-            reply = await worker.ask({"load": self._modules})
+            reply = await self._ask(worker, load=self._modules)
             if reply is None or "error" in reply:
                 reason = reply["error"] if reply else "it ended"
                 raise RolloutError(f"The process that reads documents is not working: {reason}")
         except BaseException:
-            await worker.stop()
+            worker.stop()
             raise
         return worker
