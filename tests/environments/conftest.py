@@ -1,4 +1,5 @@
 import pytest
+from forks import forked  # noqa: F401
 from web import Web
 from worlds import Tally, Worlds
 
