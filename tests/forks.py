@@ -42,8 +42,9 @@ class Fork:
 
 @pytest.fixture(autouse=True)
 def forked(monkeypatch):
-    def call(self, *arguments, code=0):
-        return self.finish(Fork(arguments, self.path, self.env), code)
+    def call(self, *arguments, code=0, **options):
+        process = self.start(*arguments, **options) if options else Fork(arguments, self.path, self.env)
+        return self.finish(process, code)
 
     if sys.platform == "linux":
         monkeypatch.setattr(Project, "__call__", call)
