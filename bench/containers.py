@@ -15,9 +15,9 @@ from statistics import median
 from aiohttp import web
 from run import hardware
 
-from evalspec.core.halt import Halt
 from evalspec.core.records import Sample
 from evalspec.environments.container import ContainerEnvironment
+from evalspec.settings.agent import BashSettings
 from evalspec.spec.load import load_spec
 from evalspec.tools.base import Context
 
@@ -33,10 +33,10 @@ def spec_for(engine: str, image: str) -> dict[str, object]:
 
 async def seconds_a_command(engine: str, image: str) -> tuple[float, float]:
     """Through the tool, and through an exec. They take turns, so that a busy spell does not fall on one of them."""
-    environment = ContainerEnvironment(load_spec(spec_for(engine, image)), Halt())
+    environment = ContainerEnvironment(load_spec(spec_for(engine, image)), BashSettings())
     ours, execs = [], []
     async with AsyncExitStack() as resources:
-        await environment.open(resources)
+        await environment.open(resources, [])
         (bash,) = (await environment.start(Sample("0", "", None, {}), resources)).functions
         start = [engine, "run", "--detach", "--rm", "--network=none", "--stop-timeout=0", image, "sleep", "600"]
         other = subprocess.check_output(start, text=True).strip()

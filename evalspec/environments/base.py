@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 from weakref import WeakValueDictionary
 
-from evalspec.core.halt import Halt
+from evalspec.core.halt import together
 from evalspec.core.records import Answer, Message, Sample, Verification
 from evalspec.spec.load import Spec
+from evalspec.support.errors import EvalspecError, RolloutError
 from evalspec.tools.base import Function
 
 _rooms: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
@@ -37,9 +38,9 @@ class Environment:
     verifies = True  # False if its verifications will have no reward
     address: str | None = None  # of its server. Answers that rest on another are not reused unasked
 
-    def __init__(self, spec: Spec, halt: Halt) -> None:
+    def __init__(self, spec: Spec) -> None:
         assert spec.settings.environment
-        self.spec, self.settings, self.halt = spec, spec.settings.environment, halt
+        self.spec, self.settings = spec, spec.settings.environment
 
     def identity(self) -> object:
         """The settings that all answers depend on, as plain data."""
@@ -61,7 +62,7 @@ class Environment:
         """Before `open`: what has changed since these answers, though their keys have not."""
         return []
 
-    async def open(self, resources: AsyncExitStack) -> None:
+    async def open(self, resources: AsyncExitStack, samples: Sequence[Sample]) -> None:
         """Once, before any request, unless all answers are stored. Raises EvalspecError if it cannot work here."""
 
     async def start(self, sample: Sample, resources: AsyncExitStack) -> Instance:
@@ -74,3 +75,21 @@ class Environment:
     async def smoke_test(self, samples: Sequence[Sample]) -> str:
         """For `validate --live`, after `open`: what doing nothing scores. Raises EvalspecError for a broken task."""
         raise NotImplementedError
+
+    async def _idle_rewards(self, samples: Sequence[Sample]) -> list[float]:
+        """What doing nothing earns in each task."""
+        problems: list[str] = []
+
+        async def do_nothing(sample: Sample) -> float:
+            try:
+                async with AsyncExitStack() as resources:
+                    instance = await self.start(sample, resources)
+                    return (await instance.verify([], "user_stop" if self.spec.settings.user else "answer")).reward or 0
+            except RolloutError as error:
+                problems.append(f'{sample.place}: in the task "{sample.id}", {error}')
+                return 0
+
+        rewards = await together(map(do_nothing, samples))
+        if problems:
+            raise EvalspecError(*sorted(problems))
+        return rewards

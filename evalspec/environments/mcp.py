@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from evalspec.core.halt import Halt
 from evalspec.core.records import Message, Sample, Verification
 from evalspec.data.attachments import fingerprint
 from evalspec.environments.base import Environment, Instance, room_at
@@ -37,8 +36,8 @@ _ROWS_TO_TRY = 50
 
 
 class McpEnvironment(Environment):
-    def __init__(self, spec: Spec, halt: Halt) -> None:
-        super().__init__(spec, halt)
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
         assert self.settings.mcp
         self._mcp = mcp = self.settings.mcp
         if mcp.shared:
@@ -60,14 +59,10 @@ class McpEnvironment(Environment):
     def key(self, sample: Sample) -> object:
         return sample.row
 
-    def problems(self, samples: Sequence[Sample]) -> Iterator[str]:
-        self._samples = samples
-        return iter(())
-
     def disclosures(self, samples: Sequence[Sample]) -> Iterator[str]:
         yield disclosure(self._located)
 
-    async def open(self, resources: AsyncExitStack) -> None:
+    async def open(self, resources: AsyncExitStack, samples: Sequence[Sample]) -> None:
         self._server = server_of(self._located, "environment")
         async with AsyncExitStack() as session:
             connection = await self._server.first_connection(session)
@@ -76,7 +71,7 @@ class McpEnvironment(Environment):
                     f"{self.spec.where('environment.mcp')}: {self._server.label} keeps no sessions, so rollouts would "
                     "change each other's state. If its reset starts afresh, set environment.concurrency=1."
                 )
-            names = await self._tool_names(_Session(connection))
+            names = await self._tool_names(_Session(connection), samples)
         self.verifies = "verify" in names
         offered = sorted(names.difference(_OURS))
         problems = [
@@ -86,10 +81,10 @@ class McpEnvironment(Environment):
         if problems:
             raise EvalspecError(*problems)
 
-    async def _tool_names(self, session: "_Session") -> set[str]:
+    async def _tool_names(self, session: "_Session", samples: Sequence[Sample]) -> set[str]:
         """A server may list some tools only after a reset, so rows are tried until those that the spec names show."""
         names = session.names
-        for sample in self._samples[:_ROWS_TO_SEARCH] if "reset" in names else ():
+        for sample in samples[:_ROWS_TO_SEARCH] if "reset" in names else ():
             if "verify" in names and not self._unknown(names):
                 break
             try:
@@ -117,15 +112,7 @@ class McpEnvironment(Environment):
     async def smoke_test(self, samples: Sequence[Sample]) -> str:
         if not self.verifies:
             return "The environment opens."
-        rewards = []
-        for sample in samples[:_ROWS_TO_TRY]:
-            try:
-                async with AsyncExitStack() as resources:
-                    instance = await self.start(sample, resources)
-                    verification = await instance.verify([], "user_stop" if self.spec.settings.user else "answer")
-            except RolloutError as error:
-                raise EvalspecError(f"{sample.place}: {error} Correct the row or the server.") from None
-            rewards.append(verification.reward or 0)
+        rewards = await self._idle_rewards(samples[:_ROWS_TO_TRY])
         return f"Doing nothing scores {sum(rewards) / len(rewards):.1%} on {len(rewards):,} of {len(samples):,} tasks."
 
 

@@ -35,6 +35,7 @@ from evalspec.tools.prompts import PromptFile
 from evalspec.tools.web.corpus import as_ids
 
 _PROMPT_VARIABLES = {"tools": ["{}"] * 100, "names": ["search"] * 100, "date": "2025-01-31"}
+_SUMMARY = "summary"  # the role of the model that summarises pages
 _RENEWALS = 2  # of an expired session, without the rollout getting any further
 _WITHOUT_LIMITS = AgentSettings(max_turns=sys.maxsize, max_seconds=math.inf)
 
@@ -54,15 +55,12 @@ class AgentWithoutModel(Solver):
             spec.unused("agent.cache", "no tool searches or visits the web", by=("agent.tools",))
         for name in () if self._runs_tools else ("protocol", "no_answer", "max_context_tokens"):
             spec.unused(f"agent.{name}", "the agent has no tools", by=("agent.tools", "environment"))
-        self._tool_models = {
-            role: setup.model(own.key, own.settings, role, sampling=own.sampling)
-            for role, own in toolbox.models.items()
-            if own
-        }
+        if (visit := toolbox.visit) and (own := visit.settings.model):
+            visit.model = setup.model(f"{visit.path}.model", own, _SUMMARY, sampling=visit.settings.sampling or {})
         self._user = SimulatedUser(setup, self._protocol) if run.user else None
-        self._environment = environment_of(spec, setup.halt)
+        self._environment = environment_of(spec, toolbox.bash)
         setup.problems.extend(self._lacking_verifier())
-        self.fields = ("turns", "evidence") if toolbox.shared.corpus else ("turns",)
+        self.fields = ("turns", "evidence") if toolbox.corpus else ("turns",)
         self.needs_row = self.needs_row or bool(self._environment or (self._user and self._user.needs_row))
 
     def _own_prompt(self, setup: Setup) -> PromptFile | None:
@@ -99,7 +97,7 @@ class AgentWithoutModel(Solver):
         except ValueError as error:
             problem = f"the evidence is no id or list of ids ({error})"
             raise EvalspecError(f"{sample.place}: {problem}. Correct it.") from None
-        corpus = self._toolbox.shared.corpus
+        corpus = self._toolbox.corpus
         if corpus and (missing := [f'"{key}"' for key in ids if key not in corpus.ids()]):
             raise EvalspecError(
                 f"{sample.place}: the corpus has no document {', '.join(missing[:5])}, so no agent could find this "
@@ -115,7 +113,7 @@ class AgentWithoutModel(Solver):
         self._functions = {function.name: function for function in functions}
         self._today = datetime.date.today().isoformat()
         if self._environment:
-            await self._halt.unless_halted(self._environment.open(resources))
+            await self._halt.unless_halted(self._environment.open(resources, self.samples))
             if problems := list(self._lacking_verifier()):
                 raise EvalspecError(*problems)
 
@@ -133,8 +131,8 @@ class Agent(Direct, AgentWithoutModel):
             return
         toolbox = self._toolbox
         self.has_tools = True
-        for role in toolbox.models.keys() - self._tool_models.keys():
-            self._tool_models[role] = setup.second_role(self.model, role)
+        if (visit := toolbox.visit) and visit.settings.prompt and not visit.model:
+            visit.model = setup.second_role(self.model, _SUMMARY)
         self.identity = digest(self.model.identity, self.model.sampling.wanted, self._agent_key())
         self.outside_key = toolbox.outside_key() | {"agent.cache": self._settings.cache}
         addresses = [tool.address for tool in toolbox.tools]
@@ -151,12 +149,12 @@ class Agent(Direct, AgentWithoutModel):
             "max_turns": settings.max_turns,
             "max_seconds": settings.max_seconds,
             "max_context_tokens": settings.max_context_tokens,
-            "tools": [(tool.entry.name, tool.key()) for tool in self._toolbox.tools],
+            "tools": [(tool.name, tool.key()) for tool in self._toolbox.tools],
         }
         if settings.no_answer != "stop":
             keyed["no_answer"] = settings.no_answer
-        if self._tool_models:
-            keyed["models"] = {role: [own.identity, own.sampling.wanted] for role, own in self._tool_models.items()}
+        if (visit := self._toolbox.visit) and visit.model:
+            keyed["models"] = {_SUMMARY: [visit.model.identity, visit.model.sampling.wanted]}
         return [keyed, self._prompt and self._prompt.source]
 
     def _mistakes(self, setup: Setup) -> Iterator[str]:
@@ -214,7 +212,7 @@ class Agent(Direct, AgentWithoutModel):
     async def _solve(self, sample: Sample, prompt: Prompt, steps: Steps, resources: AsyncExitStack) -> Answer:
         script, settings = self.follow_ups(sample), self._settings
         episode = Episode(self, settings, self._protocol, self._halt, sample, prompt, steps, script, self._user)
-        episode.tool_models, episode.visit = self._tool_models, self._toolbox.shared.visit
+        episode.visit = self._toolbox.visit
         instance = None
         if self._environment:
             self._halt.check()
@@ -296,7 +294,7 @@ class Agent(Direct, AgentWithoutModel):
 
     async def _has_reached_a_site(self, rollout: Rollout) -> bool:
         """A resumed run may have only a dead link left to visit, so the sites of its stored answers are tried too."""
-        visit = self._toolbox.shared.visit
+        visit = self._toolbox.visit
         if visit and not visit.has_reached_a_site:
             self._probe = self._probe or asyncio.create_task(visit.try_sites(self._visited(rollout)))
             await self._probe

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import filterfalse, pairwise
 from typing import TYPE_CHECKING, Any
@@ -24,11 +24,10 @@ from evalspec.core.records import (
 )
 from evalspec.models.apis.base import MALFORMED_CALL
 from evalspec.models.faults import ContextOverflow
-from evalspec.models.model import Model
 from evalspec.rules.tags import Call, is_user_traffic, parser_fault, unparsed_call
 from evalspec.settings.agent import AgentSettings
 from evalspec.solvers.direct import Direct
-from evalspec.solvers.rollout_tools import RolloutTools, ToolRequests
+from evalspec.solvers.rollout_tools import RolloutTools, asking
 from evalspec.solvers.steps import (
     ENDED,
     UNREACHED,
@@ -69,7 +68,6 @@ class Episode:
     tools: RolloutTools | None = None
     user_tools: RolloutTools | None = None
     has_environment: bool = False
-    tool_models: dict[str, Model] = field(default_factory=dict)
     visit: "Visit | None" = None
 
     async def run(self) -> str:
@@ -231,9 +229,8 @@ class Episode:
     async def _results(self, calls: list[Call], seconds: float = math.inf) -> tuple[list[str], Context]:
         assert self.tools
         await self.tools.start_sessions(calls)
-        requests = ToolRequests(self.tool_models, self.steps.rollout, self.sample)
-        context = Context("" if self.user else self.sample.question, self.sample.files, requests.ask, Clock(seconds))
-        async with requests, context.clock.running():
+        async with asking(self.steps.rollout, self.sample) as ask, Clock(seconds).running() as clock:
+            context = Context("" if self.user else self.sample.question, self.sample.files, ask, clock)
             return await self.tools.run(calls, context), context
 
     def _ending_of(self, calls: list[Call], results: list[str], context: Context) -> str | None:

@@ -1,8 +1,8 @@
 """The tools as one rollout has them: with sessions of its own, and with the models that they ask."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from evalspec.core.halt import Halt, Halted
 from evalspec.core.records import Message, Reply, Request, Sample
@@ -12,33 +12,30 @@ from evalspec.rules.tags import Call
 from evalspec.solvers.base import Rollout
 from evalspec.support.errors import RolloutError
 from evalspec.support.secrets import redact
-from evalspec.tools.base import Context, Function
+from evalspec.tools.base import Ask, Context, Function
 from evalspec.tools.calls import all_of
 from evalspec.tools.web.cache import WriteError
 
 _DEEPRESEARCH_NAMES = {"parse_file": "read_file", "PythonInterpreter": "python"}
 
 
-class ToolRequests:
-    """What the tools of one turn ask their models. A reply is paid for, so it is awaited even if its call has ended."""
+@asynccontextmanager
+async def asking(rollout: Rollout, sample: Sample) -> AsyncIterator[Ask]:
+    """For the tools of one turn. A reply is paid for, so it is awaited even if its call has ended."""
+    sent: list[asyncio.Task[Reply]] = []
 
-    def __init__(self, models: dict[str, Model], rollout: Rollout, sample: Sample) -> None:
-        self._models, self._rollout, self._sample = models, rollout, sample
-        self._sent: list[asyncio.Task[Reply]] = []
+    async def ask(model: Model, messages: list[Message]) -> Reply:
+        sent.append(asyncio.create_task(rollout.ask(model, Request(messages, sample.id, row=sample.row))))
+        return await asyncio.shield(sent[-1])
 
-    async def ask(self, role: str, messages: list[Message]) -> Reply:
-        request = Request(messages, self._sample.id, row=self._sample.row)
-        self._sent.append(asyncio.create_task(self._rollout.ask(self._models[role], request)))
-        return await asyncio.shield(self._sent[-1])
-
-    async def __aenter__(self) -> None:
-        return None
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is asyncio.CancelledError:  # the whole run is ending now
-            for task in self._sent:
-                task.cancel()
-        await asyncio.gather(*self._sent, return_exceptions=True)
+    try:
+        yield ask
+    except asyncio.CancelledError:  # the whole run is ending now
+        for task in sent:
+            task.cancel()
+        raise
+    finally:
+        await asyncio.gather(*sent, return_exceptions=True)
 
 
 class RolloutTools:

@@ -22,8 +22,11 @@ _FORM_IN_TAGS = "Whatever form the instructions above give for your final answer
 
 
 class ToolProtocol:
+    """The API's own tool calling, from which `Tags` departs."""
+
     form = ""  # the answer's `form`, which tells the grader where in the reply it is
-    reminder = ""  # what follows a turn that has neither a call to run nor an answer
+    # What follows a turn that has neither a call to run nor an answer.
+    reminder = "Error: your tool call was malformed, and no tool ran. Write it again, with arguments in valid JSON."
 
     def system(self, benchmark: str, agent: str) -> str:
         """The spec's system message together with the agent's."""
@@ -31,7 +34,7 @@ class ToolProtocol:
 
     def request(self, tools: list[Body], sampling: Body, *, must_answer: bool) -> tuple[list[Body], Body]:
         """The tools and the further keys of a request."""
-        raise NotImplementedError
+        return tools, {"tool_choice": "none"} if must_answer else {}
 
     def tidy(self, reply: Reply) -> Reply:
         """The reply as it is kept."""
@@ -50,7 +53,7 @@ class ToolProtocol:
 
     def calls(self, message: Message) -> list[Call]:
         """Those that are to be run."""
-        raise NotImplementedError
+        return _calls_with_ids(message)
 
     def has_tagged_answer(self, message: Message) -> bool:
         return False
@@ -60,30 +63,12 @@ class ToolProtocol:
         return strip_reasoning(text_of(message))
 
     def results(self, calls: list[Call], texts: list[str]) -> list[Message]:
-        raise NotImplementedError
-
-    def demand_answer(self, calls: list[Call]) -> list[Message]:
-        """What is sent in place of the results of these calls, when they do not fit in the context."""
-        raise NotImplementedError
-
-
-class Native(ToolProtocol):
-    """The API's own tool calling."""
-
-    reminder = "Error: your tool call was malformed, and no tool ran. Write it again, with arguments in valid JSON."
-
-    def request(self, tools: list[Body], sampling: Body, *, must_answer: bool) -> tuple[list[Body], Body]:
-        return tools, {"tool_choice": "none"} if must_answer else {}
-
-    def calls(self, message: Message) -> list[Call]:
-        return _calls_with_ids(message)
-
-    def results(self, calls: list[Call], texts: list[str]) -> list[Message]:
         return [
             {"role": "tool", "tool_call_id": call.id, "content": text} for call, text in zip(calls, texts, strict=True)
         ]
 
     def demand_answer(self, calls: list[Call]) -> list[Message]:
+        """What is sent in place of the results of these calls, when they do not fit in the context."""
         placeholders = self.results(calls, ["(left out)"] * len(calls))  # the API wants a result for every call
         return [*placeholders, {"role": "user", "content": _ANSWER_NOW}]
 
@@ -148,5 +133,5 @@ def _mended(given: Any, call: Call) -> Body:
     return (given if isinstance(given, dict) else {}) | {"id": call.id, "type": "function", "function": function}
 
 
-NATIVE = Native()
+NATIVE = ToolProtocol()
 PROTOCOLS = {"native": NATIVE, "tags": Tags()}

@@ -4,77 +4,28 @@ import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec.structs import asdict
 
 from evalspec.core.records import Message, Reply
-from evalspec.sandbox import Sandbox
+from evalspec.models.model import Model
 from evalspec.settings.kinds import Block
-from evalspec.settings.model import ModelSettings
 from evalspec.spec.layer import Place
-from evalspec.spec.load import Spec
 from evalspec.support import jsonio, secrets
 from evalspec.support.errors import RolloutError
 from evalspec.tools.calls import CallError, masked
 from evalspec.tools.clock import Clock
-from evalspec.tools.web.cache import Cache, CacheUse
-from evalspec.tools.web.corpus import Corpus
+from evalspec.tools.web.cache import CacheUse
 
 if TYPE_CHECKING:
-    from evalspec.tools.visit import Visit
+    from evalspec.tools import Toolbox
 
 Settings = TypeVar("Settings", bound=Block)
-
-# Asks the model that a tool has listed under this role. The reply is stored, counted and budgeted.
-Ask = Callable[[str, list[Message]], Awaitable[Reply]]
+Ask = Callable[[Model, list[Message]], Awaitable[Reply]]  # the reply is stored, counted and budgeted
 
 # These settings are taken not to change what a tool returns, so they are left out of the key of an answer.
 OUTSIDE_KEY = ("url", "env", "timeout")
-
-
-@dataclass(frozen=True)
-class Entry(Generic[Settings]):
-    """One item of `agent.tools`. `path` is its dotted key in the spec, such as agent.tools.0.search."""
-
-    name: str
-    settings: Settings
-    path: str
-    spec: Spec
-
-    @property
-    def written(self) -> dict[str, Any]:
-        """The settings that the spec gives a value."""
-        return {name: value for name, value in asdict(self.settings).items() if self.spec.is_set(f"{self.path}.{name}")}
-
-    def place(self, setting: str) -> Place:
-        return self.spec.place(f"{self.path}.{setting}")
-
-
-class ToolModel(NamedTuple):
-    """A model of a tool's own, which the spec names at `key`."""
-
-    key: str
-    settings: ModelSettings
-    sampling: dict[str, Any]
-
-
-@dataclass
-class Shared:
-    """What the tools of one agent have in common."""
-
-    sandbox: Callable[[], Sandbox]
-    cache: Cache | None = None
-    corpus: Corpus | None = None
-    visit: "Visit | None" = None
-
-    @property
-    def replays(self) -> bool:
-        return self.cache is not None and self.cache.replay
-
-
-async def _no_model(role: str, messages: list[Message]) -> Reply:
-    raise RolloutError(f"there is no {role} model to ask.")
 
 
 @dataclass
@@ -83,7 +34,7 @@ class Context:
 
     question: str = ""
     files: Sequence[str] = ()  # the row's attachments, as paths or data: URIs
-    ask: Ask = _no_model
+    ask: Ask | None = None
     clock: Clock = field(default_factory=Clock)
     cache: CacheUse = field(default_factory=CacheUse)
     found: set[str] = field(default_factory=set)  # ids of the corpus's documents that the model was shown
@@ -120,16 +71,24 @@ class Function:
 
 
 class Tool(Generic[Settings]):
-    """A subclass's `__init__` checks its settings and raises EvalspecError. It starts nothing: `validate` runs it."""
-
-    def __init__(self, entry: Entry[Settings], shared: Shared) -> None:
-        self.entry, self.settings, self.shared = entry, entry.settings, shared
+    def __init__(self, settings: Settings, path: str, toolbox: "Toolbox") -> None:
+        """`path` is its dotted key in the spec, such as agent.tools.0.search."""
+        self.settings, self.path, self.toolbox = settings, path, toolbox
+        self.name = path.rpartition(".")[2]
+        # The settings that the spec gives a value.
+        self.written = {key: value for key, value in asdict(settings).items() if toolbox.spec.is_set(f"{path}.{key}")}
         self.address: str | None = None  # of its server. Answers that rest on another are not reused unasked
-        self.models: dict[str, ToolModel | None] = {}  # those that it asks, by role. None is the model under test
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Raises EvalspecError for bad settings. It starts nothing, since `validate` runs it."""
+
+    def place(self, setting: str) -> Place:
+        return self.toolbox.spec.place(f"{self.path}.{setting}")
 
     def key(self) -> dict[str, Any]:
         """The settings that are part of a rollout's request. A change to one of them asks the questions again."""
-        return {name: value for name, value in self.entry.written.items() if name not in (*OUTSIDE_KEY, "api_key_env")}
+        return {name: value for name, value in self.written.items() if name not in (*OUTSIDE_KEY, "api_key_env")}
 
     def disclosures(self) -> Iterator[str]:
         """What the tool can do to the user's machine, for `validate` to disclose after "Running it will:"."""

@@ -2,11 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from typing import TypeVar
-
-Taken = TypeVar("Taken")
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 
 class Clock:
@@ -17,23 +14,21 @@ class Clock:
         self._timeout: asyncio.Timeout | None = None
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self) -> AsyncIterator["Clock"]:
         """Raises TimeoutError at its limit."""
         async with asyncio.timeout(None) as self._timeout:
             self._read_at = asyncio.get_running_loop().time()
             self._advance()
-            yield
+            yield self
             self._advance()
 
-    @asynccontextmanager
-    async def waiting_for(self, room: AbstractAsyncContextManager[Taken]) -> AsyncIterator[Taken]:
-        async with AsyncExitStack() as stack:
-            self._advance(waiting=1)
-            try:
-                taken = await stack.enter_async_context(room)
-            finally:
-                self._advance(waiting=-1)
-            yield taken
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self._advance(waiting=1)
+        try:
+            yield
+        finally:
+            self._advance(waiting=-1)
 
     def _advance(self, waiting: int = 0) -> None:
         if self._timeout and not self._timeout.expired():

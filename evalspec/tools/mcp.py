@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from evalspec.settings.agent import McpSettings
 from evalspec.support import secrets
 from evalspec.support.errors import EvalspecError, require
-from evalspec.tools.base import Context, Entry, Function, Shared, Tool, sends
+from evalspec.tools.base import Context, Function, Tool, sends
 from evalspec.tools.calls import SessionExpired, shortened
 
 if TYPE_CHECKING:
@@ -37,9 +37,8 @@ def _label(settings: McpSettings) -> str:
 
 
 class Mcp(Tool[McpSettings]):
-    def __init__(self, entry: Entry[McpSettings], shared: Shared) -> None:
-        super().__init__(entry, shared)
-        self.address = self.settings.url or entry.name
+    def prepare(self) -> None:
+        self.address = self.settings.url or self.name
 
     def key(self) -> dict[str, Any]:
         return {name: value for name, value in super().key().items() if name != "shared" or value}
@@ -60,7 +59,7 @@ class Mcp(Tool[McpSettings]):
         return functions
 
     async def _start_session(self, resources: AsyncExitStack) -> list[Function]:
-        fix = f"If it cannot have several sessions at once, set concurrency=1 or {self.entry.path}.shared=true."
+        fix = f"If it cannot have several sessions at once, set concurrency=1 or {self.path}.shared=true."
         connection = await self._server.connect(resources, fix)
         return connection.functions(partial(_call, connection))
 

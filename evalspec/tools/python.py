@@ -14,7 +14,7 @@ from evalspec.sandbox import Ending, Outcome
 from evalspec.settings.agent import PythonSettings
 from evalspec.support.errors import RolloutError
 from evalspec.support.limits import MB, PROGRAM_FILE_BYTES
-from evalspec.tools.base import Context, Entry, Function, Shared, Tool
+from evalspec.tools.base import Context, Function, Tool
 from evalspec.tools.calls import CallError
 
 DESCRIPTION = (
@@ -32,13 +32,12 @@ _MOST_BYTES_PER_CHARACTER = 4
 
 
 class Python(Tool[PythonSettings]):
-    def __init__(self, entry: Entry[PythonSettings], shared: Shared) -> None:
-        super().__init__(entry, shared)
-        self._sandbox = shared.sandbox()
+    def prepare(self) -> None:
+        self._sandbox = self.toolbox.sandbox()
 
     def key(self) -> dict[str, Any]:
         """Unlike another tool's, this timeout decides which of the model's calls succeed, and so does the sandbox."""
-        return self.entry.written | {"sandbox": [self._sandbox.prefix, self._sandbox.memory_mb]}
+        return self.written | {"sandbox": [self._sandbox.prefix, self._sandbox.memory_mb]}
 
     def disclosures(self) -> Iterator[str]:
         yield f"run the model's code {self._sandbox.description}"
@@ -50,8 +49,7 @@ class Python(Tool[PythonSettings]):
         return f"Attached, in the python tool's working folder: {', '.join(_by_name(files))}" if files else ""
 
     async def open(self, resources: AsyncExitStack) -> list[Function]:
-        resources.push_async_callback(self._sandbox.aclose)
-        await self._sandbox.check()
+        await self._sandbox.open(resources)
         return [Function("python", DESCRIPTION, PARAMETERS, self._run)]
 
     async def _run(self, arguments: dict[str, Any], context: Context) -> str:
@@ -63,7 +61,9 @@ class Python(Tool[PythonSettings]):
                 code = wrapped[1]
         files = await asyncio.to_thread(_contents, context.files)
         room = self._sandbox.turn(code, self.settings.timeout, self.settings.max_chars * _MOST_BYTES_PER_CHARACTER)
-        async with context.clock.waiting_for(room) as turn:
+        async with AsyncExitStack() as stack:
+            with context.clock.stopped():
+                turn = await stack.enter_async_context(room)
             outcome = await turn.run(files=files)
         return "\n".join(_report(outcome, self.settings.max_chars)) or "The program printed nothing. Use print()."
 

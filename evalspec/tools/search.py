@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -12,7 +13,7 @@ from evalspec.settings.agent import SearchSettings
 from evalspec.support import secrets
 from evalspec.support.backoff import Backoff
 from evalspec.support.errors import EvalspecError, RolloutError, log
-from evalspec.tools.base import Context, Entry, Function, Shared, Tool, sends
+from evalspec.tools.base import Context, Function, Tool, sends
 from evalspec.tools.calls import CallError, batch_of, batch_schema, cause, run_batch
 from evalspec.tools.web.cache import Lookup
 from evalspec.tools.web.corpus import Corpus
@@ -28,25 +29,23 @@ PARAMETERS = batch_schema("query", "The queries to search for.")
 
 
 class Search(Tool[SearchSettings]):
-    def __init__(self, entry: Entry[SearchSettings], shared: Shared) -> None:
-        super().__init__(entry, shared)
+    def prepare(self) -> None:
         settings = self.settings
-        self.address = settings.url or entry.name
+        self.address = settings.url or self.name
         self._engine = settings.engine or _implied_engine(settings)
         self._url, self._key_variable = settings.url or "", settings.api_key_env
         if self._engine == "serper":
             self._url, self._key_variable = self._url or SERPER_URL, self._key_variable or "SERPER_API_KEY"
         self._corpus: Corpus | None = None
-        self._warned_refusals: set[str] = set()
         if self._engine != "corpus":
             if settings.path:
-                raise EvalspecError(f"{entry.place('path').text}: only engine: corpus has a path. Remove one of them.")
+                raise EvalspecError(f"{self.place('path').text}: only engine: corpus has a path. Remove one of them.")
         elif not settings.path:
-            raise EvalspecError(f"{entry.place('engine').text}: a corpus needs its file. Add path: corpus.jsonl.")
+            raise EvalspecError(f"{self.place('engine').text}: a corpus needs its file. Add path: corpus.jsonl.")
         elif settings.url or settings.api_key_env:
-            raise EvalspecError(f"{entry.place('path').text}: a corpus has no url or api_key_env. Remove them.")
+            raise EvalspecError(f"{self.place('path').text}: a corpus has no url or api_key_env. Remove them.")
         else:
-            self._corpus = shared.corpus = Corpus(settings.path)
+            self._corpus = self.toolbox.corpus = Corpus(settings.path)
 
     def key(self) -> dict[str, Any]:
         if self._corpus:
@@ -60,7 +59,7 @@ class Search(Tool[SearchSettings]):
     def disclosures(self) -> Iterator[str]:
         if self._corpus:
             yield f"index {self.settings.path} in {self._corpus.folder}, and let the model read it"
-        elif not self.shared.replays:
+        elif not self.toolbox.replays:
             yield sends("searches", self._key_variable, self._url)
 
     async def open(self, resources: AsyncExitStack) -> list[Function]:
@@ -69,9 +68,9 @@ class Search(Tool[SearchSettings]):
             await self._corpus.open()
             return [Function("search", DESCRIPTION.format("a collection of documents"), PARAMETERS, self._run)]
         address = _search_url(self._url)
-        if self.shared.cache:
-            self.shared.cache.search_server = secrets.redact(str(address.with_user(None)))
-        variable = None if self.shared.replays else self._key_variable
+        if self.toolbox.cache:
+            self.toolbox.cache.search_server = secrets.redact(str(address.with_user(None)))
+        variable = None if self.toolbox.replays else self._key_variable
         key = secrets.read_key(variable, "agent.tools.search") if variable else ""
         session = aiohttp.ClientSession(trust_env=True, cookie_jar=aiohttp.DummyCookieJar())
         self._endpoint = Endpoint(await resources.enter_async_context(session), address, key, settings.results)
@@ -90,26 +89,19 @@ class Search(Tool[SearchSettings]):
             context.found.update(document.id for document, _ in matches)
             hits = [Hit(document.title or document.id, document.url, "", snippet) for document, snippet in matches]
             return _listing(hits)
-        if not self.shared.cache:
-            return await self._ask_engine(query)
+        if not (cache := self.toolbox.cache):
+            return (await self._ask_engine(query)).decode()
+        lookup = Lookup("search", query, {"engine": self._engine, "results": settings.results}, cache.search_server)
+        return (await cache.get(lookup, partial(self._ask_engine, query), context.cache)).decode()
 
-        async def ask() -> bytes:
-            return (await self._ask_engine(query)).encode()
-
-        depends_on = {"engine": self._engine, "results": settings.results}
-        lookup = Lookup("search", query, depends_on, self.shared.cache.search_server)
-        return (await self.shared.cache.get(lookup, ask, context.cache)).decode()
-
-    async def _ask_engine(self, query: str) -> str:
+    async def _ask_engine(self, query: str) -> bytes:
         engine, backoff = self._engine, Backoff(RETRY_PAUSES)
         while True:
             try:
                 async with self._slots:
-                    return _listing(await ENGINES[engine](self._endpoint, query))
+                    return _listing(await ENGINES[engine](self._endpoint, query)).encode()
             except QueryRefused as refusal:
-                if str(refusal) not in self._warned_refusals:
-                    self._warned_refusals.add(str(refusal))
-                    log.warning(f'search: {engine} refused a query with "{refusal}". The model is told to rephrase it.')
+                log.warning(f'search: {engine} refused a query with "{refusal}". The model is told to rephrase it.')
                 raise CallError(f"{refusal}. Rephrase the query in plain words, without operators.") from None
             except (EngineError, aiohttp.ClientError, OSError, ValueError) as error:
                 failure = RolloutError(f"search: {engine} at {self._endpoint.url} failed: {cause(error).strip()}")

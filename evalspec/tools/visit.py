@@ -13,10 +13,11 @@ from yarl import URL
 
 from evalspec.core.records import text_of
 from evalspec.models.faults import ContextOverflow
+from evalspec.models.model import Model
 from evalspec.rules.reasoning import strip_reasoning
 from evalspec.settings.agent import VisitSettings
 from evalspec.support.errors import EvalspecError, RolloutError, log
-from evalspec.tools.base import Context, Entry, Function, Shared, Tool, ToolModel
+from evalspec.tools.base import Context, Function, Tool
 from evalspec.tools.calls import OFFSET, CallError, Unreachable, batch_of, batch_schema, cause, offset_of, run_batch
 from evalspec.tools.documents.formats import Document, Excerpt, excerpt
 from evalspec.tools.documents.reader import Reader
@@ -28,7 +29,6 @@ from evalspec.tools.web.guard import Guard
 PAGES_AT_ONCE = 64
 MAX_CHARS = 20_000
 MAX_CHARS_TO_SUMMARISE = 100_000
-SUMMARY = "summary"  # the role of the model that summarises
 PARAMETERS = batch_schema(
     "url",
     "The full URLs to read.",
@@ -41,17 +41,14 @@ _SITES_TO_TRY = 10
 
 
 class Visit(Tool[VisitSettings]):
-    def __init__(self, entry: Entry[VisitSettings], shared: Shared) -> None:
-        super().__init__(entry, shared)
-        settings = self.settings
+    def prepare(self) -> None:
+        settings, self.toolbox.visit = self.settings, self
+        self.model: Model | None = None  # that summarises, which the agent gives it
         self._prompt: PromptFile | None = None
-        self._has_cached_page = False
         if settings.sampling and not settings.model:
-            raise EvalspecError(f"{entry.place('sampling').text}: it is for visit's own model. Name one, or remove it.")
+            raise EvalspecError(f"{self.place('sampling').text}: it is for visit's own model. Name one, or remove it.")
         if settings.model or settings.prompt:
-            own = ToolModel(f"{entry.path}.model", settings.model, settings.sampling or {}) if settings.model else None
-            self.models[SUMMARY] = own
-            self._prompt = PromptFile(settings.prompt or "summary", entry.place("prompt"), _SUMMARY_VARIABLES)
+            self._prompt = PromptFile(settings.prompt or "summary", self.place("prompt"), _SUMMARY_VARIABLES)
             if not _shows_page(self._prompt):
                 raise EvalspecError(
                     f"{self._prompt.path}: the prompt never shows the page, so its summaries would be made up. "
@@ -66,35 +63,32 @@ class Visit(Tool[VisitSettings]):
     @property
     def uses_web(self) -> bool:
         """Beside a corpus, the web is closed but for `allow_hosts`."""
-        return self.shared.corpus is None or bool(self.settings.allow_hosts)
+        return self.toolbox.corpus is None or bool(self.settings.allow_hosts)
 
     def disclosures(self) -> Iterator[str]:
-        if self.uses_web and not self.shared.replays:
+        if self.uses_web and not self.toolbox.replays:
             yield "let the model fetch public pages" + "".join(f", and {host}" for host in self.settings.allow_hosts)
 
     async def open(self, resources: AsyncExitStack) -> list[Function]:
         self._guard = Guard(self.settings.allow_hosts, self.settings.block_hosts)
+        self._downloads, self._slots = Downloads(self._guard, self.settings.timeout), asyncio.Semaphore(PAGES_AT_ONCE)
         if self.uses_web:
             self._reader = await resources.enter_async_context(aclosing(Reader("trafilatura", "pypdf")))
-            self._downloads = Downloads(self._guard, self.settings.timeout)
-            self._slots = asyncio.Semaphore(PAGES_AT_ONCE)
-            self.shared.visit = self
-        subject = "documents that a search has found" if self.shared.corpus else "web pages or PDFs"
+        subject = "documents that a search has found" if self.toolbox.corpus else "web pages or PDFs"
         result = "what each says about your goal" if self._prompt else "the text of each, with its tables and links"
         return [Function("visit", f"Read {subject}. Returns {result}.", PARAMETERS, self._run)]
 
     @property
     def has_reached_a_site(self) -> bool:
-        """A page from the cache counts, since another job may have fetched it for this one."""
-        return self._downloads.has_reached_a_site or self._has_cached_page
+        return self._downloads.has_reached_a_site or not self.uses_web
 
     async def try_sites(self, addresses: Iterable[str]) -> None:
         """Asks a few of these sites for a page, only to learn whether any can be reached."""
         by_site: dict[URL, URL] = {}
-        for address in () if self.shared.replays else addresses:
+        for address in () if self.toolbox.replays else addresses:
             with suppress(ValueError, IndexError):
                 url = URL(address)
-                if not self.shared.corpus or self._guard.allows(url):
+                if not self.toolbox.corpus or self._guard.allows(url):
                     by_site.setdefault(url.origin(), url)
             if len(by_site) == _SITES_TO_TRY:
                 break
@@ -108,14 +102,12 @@ class Visit(Tool[VisitSettings]):
 
         async def visit(address: str) -> str:
             page = await self._read(address, offset, max_chars, context)
-            if self._prompt:
-                return await _summarise(page, self._prompt, address, goal, context)
-            return page.with_note()
+            return await self._summary(page, address, goal, context) if self._prompt else page.with_note()
 
         return await run_batch(batch_of(arguments, "url"), visit)
 
     async def _read(self, address: str, offset: int, max_chars: int, context: Context) -> Excerpt:
-        corpus = self.shared.corpus
+        corpus = self.toolbox.corpus
         if corpus and (document := corpus.find(address)):
             try:
                 page = excerpt([f"{document.title}\n\n{document.text}".strip()], offset, max_chars)
@@ -143,7 +135,7 @@ class Visit(Tool[VisitSettings]):
 
     async def _download(self, url: URL, path: Path, context: Context) -> Document:
         """The cache holds a page as it came, so that every offset and max_chars reads the same one."""
-        if not self.shared.cache:
+        if not self.toolbox.cache:
             return await self._downloads.fetch(url, path)
 
         async def download() -> bytes:
@@ -154,35 +146,35 @@ class Visit(Tool[VisitSettings]):
         # What a redirect may lead to depends on the guard's lists.
         hosts = {"allow_hosts": sorted(self.settings.allow_hosts), "block_hosts": sorted(self.settings.block_hosts)}
         lookup = Lookup("visit", str(url.with_fragment(None)), hosts)
-        stored = await self.shared.cache.get(lookup, download, context.cache)
-        self._has_cached_page = True
+        stored = await self.toolbox.cache.get(lookup, download, context.cache)
+        self._downloads.has_reached_a_site = True  # also if another job has fetched it for this one
         header, _, body = stored.partition(b"\n")
         path.write_bytes(body)
         return Document(str(path), *json.loads(header))
+
+    async def _summary(self, page: Excerpt, url: str, goal: str, context: Context) -> str:
+        assert self._prompt and self.model and context.ask
+        while True:
+            content = self._prompt.render(page=page.text, goal=goal, url=url, question=context.question)
+            try:
+                reply = await context.ask(self.model, [{"role": "user", "content": content}])
+                break
+            except ContextOverflow:
+                if len(page.text) <= _SHORTEST_TO_HALVE:
+                    raise
+                page = page.shortened(len(page.text) // 2)
+        summary = strip_reasoning(text_of(reply.message)).strip()
+        if not summary or reply.ending == "refusal":
+            # The reply is stored, so to fail here would fail on every later run too.
+            log.warning("visit: its model refused some pages or wrote nothing, so the agent read those pages itself.")
+            return page.shortened(MAX_CHARS).with_note()
+        return summary + page.note
 
 
 def _shows_page(prompt: PromptFile) -> bool:
     """Whether two pages of one length give different prompts, which merely naming the variable does not ensure."""
     one, other = (prompt.render(**_SUMMARY_VARIABLES | {"page": line * 500}) for line in ("An oak.\n", "To sea.\n"))
     return one != other
-
-
-async def _summarise(page: Excerpt, prompt: PromptFile, url: str, goal: str, context: Context) -> str:
-    while True:
-        content = prompt.render(page=page.text, goal=goal, url=url, question=context.question)
-        try:
-            reply = await context.ask(SUMMARY, [{"role": "user", "content": content}])
-            break
-        except ContextOverflow:
-            if len(page.text) <= _SHORTEST_TO_HALVE:
-                raise
-            page = page.shortened(len(page.text) // 2)
-    summary = strip_reasoning(text_of(reply.message)).strip()
-    if not summary or reply.ending == "refusal":
-        # The reply is stored, so to fail here would fail on every later run too.
-        log.warning("visit: its model refused some pages or wrote nothing, so the agent read those pages itself.")
-        return page.shortened(MAX_CHARS).with_note()
-    return summary + page.note
 
 
 @contextmanager

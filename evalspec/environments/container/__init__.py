@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing
 
-from evalspec.core.halt import Halt, together
 from evalspec.core.records import Answer, Message, Sample, Verification
 from evalspec.environments.base import Environment, Instance, room_at
-from evalspec.environments.container.bash import bash, bash_settings
+from evalspec.environments.container.bash import bash
 from evalspec.environments.container.box import Box
 from evalspec.environments.container.engine import find_engine
 from evalspec.environments.container.images import Image, Images
@@ -18,7 +17,7 @@ from evalspec.environments.container.verification import verify
 from evalspec.sandbox.pool import processors
 from evalspec.settings.agent import BashSettings
 from evalspec.spec.load import Spec
-from evalspec.support.errors import EvalspecError, RolloutError
+from evalspec.support.errors import EvalspecError
 
 _MOST_NAMED = 10
 
@@ -42,8 +41,8 @@ class ContainerInstance(Instance):
 
 
 class ContainerEnvironment(Environment):
-    def __init__(self, spec: Spec, halt: Halt) -> None:
-        super().__init__(spec, halt)
+    def __init__(self, spec: Spec, limits: BashSettings) -> None:
+        super().__init__(spec)
         own = self.settings
         if not (own.image or own.build):
             raise EvalspecError(f"{spec.where('environment')}: the environment is empty. Give it image, build or mcp.")
@@ -55,7 +54,7 @@ class ContainerEnvironment(Environment):
             raise EvalspecError(f"{spec.where('environment.engine')}: this is no command. Correct it.") from None
         self._limit = own.concurrency or processors()
         self.verifies = own.verify is not None
-        self._bash = bash_settings(spec.settings.agent)
+        self._bash = limits
         self._tasks = Tasks(spec)
 
     def identity(self) -> object:
@@ -102,7 +101,7 @@ class ContainerEnvironment(Environment):
             if (now := await images.find(name)) and not all(now in each for each in ids)
         ]
 
-    async def open(self, resources: AsyncExitStack) -> None:
+    async def open(self, resources: AsyncExitStack, samples: Sequence[Sample]) -> None:
         self._engine = await find_engine(self.settings.engine, self.spec.where("environment.engine"))
         self._images, self._proofs = Images(self._engine), Proofs(self._engine)
         await resources.enter_async_context(self._engine.owning())
@@ -119,29 +118,15 @@ class ContainerEnvironment(Environment):
         return instance
 
     async def smoke_test(self, samples: Sequence[Sample]) -> str:
-        problems: list[str] = []
-        scores: dict[float, list[str]] = defaultdict(list)
-
-        async def do_nothing(sample: Sample) -> None:
-            try:
-                async with AsyncExitStack() as resources:
-                    instance = await self.start(sample, resources)
-                    scores[(await instance.verify([], "answer")).reward or 0].append(sample.id)
-            except RolloutError as error:
-                problems.append(f'{sample.place}: in the task "{sample.id}", {error}')
-
-        await together(map(do_nothing, samples))
-        if problems:
-            raise EvalspecError(*sorted(problems))
+        rewards = await self._idle_rewards(samples)
         if not self.verifies:
             return "Each task's container starts."
         solved = sum(bool(self._tasks.of(sample).solution) for sample in samples)
-        mean = sum(score * len(ids) for score, ids in scores.items()) / len(samples)
-        earning = sorted(name for score, ids in scores.items() if score for name in ids)
+        earning = sorted(sample.id for sample, reward in zip(samples, rewards, strict=True) if reward)
         named = ", ".join([*earning[:_MOST_NAMED], *["..."] * (len(earning) > _MOST_NAMED)])
         return (
             f"{solved:,} of {len(samples):,} tasks have a solution, and none of those fails. "
-            f"Doing nothing scores {mean:.1%}{f', from {named}' if named else ''}."
+            f"Doing nothing scores {sum(rewards) / len(rewards):.1%}{f', from {named}' if named else ''}."
         )
 
 

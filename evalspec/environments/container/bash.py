@@ -3,7 +3,6 @@
 from typing import Any
 
 from evalspec.environments.container.shell import Shell
-from evalspec.settings.agent import AgentSettings, BashSettings, ToolSettings
 from evalspec.tools.base import Context, Function
 from evalspec.tools.calls import CallError
 
@@ -17,11 +16,6 @@ _PARAMETERS = {
     "properties": {"command": {"type": "string", "description": "The command, which may have several lines."}},
     "required": ["command"],
 }
-
-
-def bash_settings(agent: AgentSettings | None) -> BashSettings:
-    listed = (tool.bash for tool in (agent.tools if agent else ()) if isinstance(tool, ToolSettings))
-    return next((own for own in listed if isinstance(own, BashSettings)), BashSettings())
 
 
 def bash(shell: Shell, timeout: float) -> Function:

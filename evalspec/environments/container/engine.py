@@ -9,7 +9,6 @@ from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -20,11 +19,6 @@ from evalspec.support.jsonio import digest
 
 PATIENCE = 300  # seconds for what an engine does at once, unless the machine is very busy
 _LABEL = "evalspec.owner"
-
-
-class Result(NamedTuple):
-    code: int | None  # None if its time ran out
-    output: str
 
 
 class Engine:
@@ -59,8 +53,8 @@ class Engine:
         timeout: float = PATIENCE,
         output: Output | None = None,
         downloads: bool = False,
-    ) -> Result:
-        """`script` goes to its standard input."""
+    ) -> tuple[int | None, str]:
+        """Its exit code, or None if its time ran out, and its output. `script` goes to its standard input."""
         output = output or Output()
         process = await self.spawn(*arguments, downloads=downloads)
         assert process.stdin and process.stdout
@@ -70,9 +64,9 @@ class Engine:
             process.stdin.close()
             async with asyncio.timeout(timeout):
                 await output.drain(process.stdout)
-                return Result(await process.wait(), output.text)
+                return await process.wait(), output.text
         except TimeoutError:
-            return Result(None, output.text)
+            return None, output.text
         finally:
             await end(process, 0)
 

@@ -21,7 +21,7 @@ for folder in /proc/[0-9]*; do
   [[ ${fields[0]} == Z || ${fields[1]} == 0 || ${words[*]} == 'bash --norc' ]] || exit 1
 done
 """
-_WITHOUT_JOBS = "without jobs"
+_WITH_JOBS, _WITHOUT_JOBS = "with jobs", "without jobs"
 
 
 class Proofs:
@@ -29,8 +29,7 @@ class Proofs:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._passed_now: set[Path] = set()
-        self._failures: dict[Path, str] = {}
+        self._tried: dict[Path, str | RolloutError] = {}
 
     async def require(self, task: Task, image: str, *, trust_cache: bool = True) -> bool:
         """Whether it is proven that the verifier needs no process to be left running.
@@ -41,22 +40,19 @@ class Proofs:
             return False
         path = cache_folder("proofs") / digest(image, task.key(), task.solution.key())
         async with holding(path.with_suffix(".lock")):
-            if path in self._failures:
-                raise RolloutError(self._failures[path])
-            if path in self._passed_now or (trust_cache and path.exists()):
-                return path.read_text() == _WITHOUT_JOBS
-            path.unlink(missing_ok=True)
-            try:
-                has_jobs = await self._solve(task, image)
-            except RolloutError as error:
-                self._failures[path] = f"the task's own solution does not pass: {error}"
-                raise RolloutError(self._failures[path]) from None
-            path.write_text("" if has_jobs else _WITHOUT_JOBS)
-            self._passed_now.add(path)
-            return not has_jobs
+            if path not in self._tried and not (trust_cache and path.exists()):
+                path.unlink(missing_ok=True)
+                try:
+                    self._tried[path] = proof = await self._solve(task, image)
+                    path.write_text(proof)
+                except RolloutError as error:
+                    self._tried[path] = error
+            if isinstance(found := self._tried.get(path) or path.read_text(), RolloutError):
+                raise RolloutError(f"the task's own solution does not pass: {found}")
+        return found == _WITHOUT_JOBS
 
-    async def _solve(self, task: Task, image: str) -> bool:
-        """Whether the image, the setup or the solution has left a process running."""
+    async def _solve(self, task: Task, image: str) -> str:
+        """Says whether the image, the setup or the solution has left a process running."""
         step = task.solution
         assert step
         async with aclosing(Box(self._engine, task)) as box:
@@ -69,4 +65,4 @@ class Proofs:
         if not math.isclose(reward := verification.reward or 0, 1, abs_tol=1e-6):
             own = "" if code == 0 else f"\nThe solution {failure(code)}:\n{ending(output)}"
             raise RolloutError(f"it earns {reward:g}. The verifier's log ends:\n{ending(verification.log)}{own}")
-        return has_jobs
+        return _WITH_JOBS if has_jobs else _WITHOUT_JOBS

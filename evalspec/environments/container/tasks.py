@@ -1,9 +1,9 @@
 """The `environment` block as it reads for one row."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from string import Template as Variables
@@ -17,6 +17,7 @@ from evalspec.data.formats import stem_of
 from evalspec.data.hub import WILDCARD
 from evalspec.settings.environment import SolutionSettings, VerifySettings
 from evalspec.spec.load import Spec
+from evalspec.support.disk import files_digest
 from evalspec.support.errors import EvalspecError
 from evalspec.support.jsonio import digest
 from evalspec.support.templating import Template
@@ -32,6 +33,7 @@ _DOCKERFILES = ("Containerfile", "Dockerfile")
 _ARGUMENT = re.compile(r"""^\s*ARG\s+(\w+)=["']?([^\s"']*)""", re.IGNORECASE | re.MULTILINE)
 _BASE = re.compile(r"^\s*(?:FROM\s+(?:--\S+\s+)*|COPY\s.*--from=)([\w$]\S*)", re.IGNORECASE | re.MULTILINE)
 _STAGE = re.compile(r"^\s*FROM\s.*\sAS\s+(\S+)", re.IGNORECASE | re.MULTILINE)
+_template = lru_cache(Template)
 
 
 class Files(Struct, frozen=True):
@@ -100,7 +102,6 @@ class Tasks:
         data = spec.settings.data.path
         before_wildcard = takewhile(lambda part: not WILDCARD.search(part), Path(data).parent.parts)
         self._data_folders = [Path(*before_wildcard)] if not Path(data).exists() else []
-        self._templates: dict[tuple[str, bool], Template] = {}
         self._digests: dict[Path, str] = {}
 
     def of(self, sample: Sample) -> Task:
@@ -207,9 +208,7 @@ class Tasks:
         if "{{" not in source and "{%" not in source:
             return source
         try:
-            if (source, keep_value) not in self._templates:
-                self._templates[source, keep_value] = Template(source, keep_value=keep_value)
-            return self._templates[source, keep_value].over(sample.row, **_origin(sample))
+            return _template(source, keep_value=keep_value).over(sample.row, **_origin(sample))
         except ValueError as error:
             raise self._mistake(sample, key, str(error)) from None
 
@@ -242,5 +241,4 @@ def _contents(path: Path, top: Path) -> Iterator[tuple[str, object]]:
         for child in sorted(path.iterdir()):
             yield from _contents(child, top)
     elif path.is_file():
-        with path.open("rb") as file:
-            yield name, [hashlib.file_digest(file, "sha256").hexdigest(), os.access(path, os.X_OK)]
+        yield name, [files_digest([path]), os.access(path, os.X_OK)]

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import hashlib
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from evalspec.data.fields import as_label
 from evalspec.data.formats import read_rows
 from evalspec.data.sources import locate
 from evalspec.support import jsonio
-from evalspec.support.disk import cache_dir, holding
+from evalspec.support.disk import cache_dir, files_digest, holding
 from evalspec.support.errors import EvalspecError, log, require
 from evalspec.support.limits import MB
 from evalspec.support.templating import find_column
@@ -215,5 +214,4 @@ def as_ids(value: object) -> tuple[str, ...]:
 @functools.cache
 def _sha256(path: Path, modified: int, size: int) -> str:
     """Cached for as long as the file stays the same, because each job of a sweep asks."""
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return files_digest([path])
