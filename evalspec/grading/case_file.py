@@ -41,7 +41,8 @@ class CaseFile:
             return value
         texts, whole = _texts_of(as_data(value)), hashlib.sha256()
         for text in texts:
-            whole.update(f"{len(text)}:{text}".encode())
+            whole.update(b"%d:" % len(text))
+            whole.update(text.encode())
         if (name := Stored(whole.hexdigest())) not in self._bounds:
             self._bounds[name] = self._write(texts)
         return name

@@ -3,12 +3,11 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from functools import partial
 
 from evalspec.core.records import Sample
 from evalspec.grading.case_file import Case, CaseFile
-from evalspec.grading.sandboxed import IMPORT_SECONDS, OUTPUT_BYTES, Sandboxed, reason_of
+from evalspec.grading.sandboxed import OUTPUT_BYTES, Sandboxed, reason_of
 from evalspec.grading.setup import TemplateSetup
 from evalspec.rules.outputs import is_same_json, is_same_text, json_value
 from evalspec.rules.solution import Use, solution_of
@@ -16,7 +15,6 @@ from evalspec.rules.source import syntax_error
 from evalspec.sandbox import Ending, Outcome
 from evalspec.solvers.base import Rollout
 from evalspec.support import limits
-from evalspec.support.errors import EvalspecError
 
 _SHOWN_BYTES = 500
 # A right output can be longer than the expected one, by spaces and by zeros after the point.
@@ -28,8 +26,10 @@ class Cases(Sandboxed):
 
     def __init__(self, setup: TemplateSetup, cases: str, function: str | None, seconds: float, prelude: str) -> None:
         super().__init__(setup, seconds)
-        self._prelude, self._prelude_place = prelude, setup.spec.where("code.prelude")
-        self._is_prelude_tried = not prelude
+        self._prelude = prelude
+        if prelude:
+            fix = "Correct it, or install what it imports."
+            self._needs[prelude] = f"{setup.spec.where('code.prelude')}: code.prelude", fix
         self._file = CaseFile()
         self._callable: set[str] = set()  # the stored cases that are known to be JSON
         setup.add_field("cases", "code.cases", cases)
@@ -49,15 +49,6 @@ class Cases(Sandboxed):
                 form = "each line of its input, and its output, must be JSON"
                 raise ValueError(f"case {number} calls a function, so {form}") from None
         self._callable.add(stored)
-
-    async def open(self, stack: AsyncExitStack) -> None:
-        await super().open(stack)
-        if not self._is_prelude_tried:
-            outcome = await self._sandbox.run(self._prelude, seconds=IMPORT_SECONDS)
-            if outcome.ending != Ending.FINISHED:
-                cause = f"code.prelude fails in the sandbox ({outcome.reason})"
-                raise EvalspecError(f"{self._prelude_place}: {cause}. Correct it, or install what it imports.")
-            self._is_prelude_tried = True
 
     async def smoke_test(self, samples: Sequence[Sample], rollout: Rollout) -> str:
         return "The sandbox runs programs."  # or `open` would have failed

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from evalspec.core.halt import Halted, together
 from evalspec.core.records import Sample
-from evalspec.grading.sandboxed import IMPORT_SECONDS, OUTPUT_BYTES, Sandboxed, reason_of
+from evalspec.grading.sandboxed import OUTPUT_BYTES, Sandboxed, reason_of
 from evalspec.grading.setup import TemplateSetup
 from evalspec.rules.patches import changed_by, globals_in_use
 from evalspec.rules.program import PLACEHOLDER, flaw_of, needs_solution, packages_of, use_of
@@ -47,8 +47,6 @@ class Programs(Sandboxed):
         self._is_default, self._isolate = source == DEFAULT_PROGRAM, isolate
         self._prelude = prelude and f"{prelude}\n"
         self._test_columns = list(filter(_TEST_COLUMN.fullmatch, self._template.row_columns))
-        self._packages: dict[str, str] = {}  # that the tests import, each with the place of the first row that does
-        self._imported: set[str] = set()  # those of them that have been tried
         self._layouts: dict[str, _Layout] = {}  # by `_key`
         self._unproven = PackedList(Sample)  # rows whose tests may pass with no solution
         setup.take_row(self._template)
@@ -59,16 +57,16 @@ class Programs(Sandboxed):
         if tests and not any(test and str(test).strip() for test in tests):
             raise ValueError(f"it has no tests in the column {' or '.join(self._test_columns)}")
         program, statements = self._statements(sample)
-        use = use_of(program, statements)
         if statements:
             if flaw := flaw_of(statements):
                 raise ValueError(flaw)
             for package in packages_of(statements):
-                self._packages.setdefault(package, sample.place)
+                fix = "Install it beside evalspec, or in the image of sandbox.command."
+                self._needs.setdefault(f"import {package}", (f"{sample.place}: the tests import {package}, which", fix))
         elif self._is_default and not self._sandbox.prefix:
             raise ValueError(f"its tests are not valid Python ({syntax_error(program)})")
-        self._layouts[self._key(sample)] = self._laid_out(sample, use, program, statements)
-        if not statements or not needs_solution(statements, use):
+        self._layouts[self._key(sample)] = layout = self._laid_out(sample, program, statements)
+        if not statements or not needs_solution(statements, layout.use):
             self._unproven.append(sample)
 
     def has_columns(self, row: dict[str, Any]) -> bool:
@@ -80,16 +78,6 @@ class Programs(Sandboxed):
 
     async def open(self, stack: AsyncExitStack) -> None:
         await super().open(stack)
-        for package, place in self._packages.items():
-            if package in self._imported:
-                continue
-            self._imported.add(package)
-            outcome = await self._sandbox.run(f"import {package}", seconds=IMPORT_SECONDS)
-            if outcome.ending != Ending.FINISHED:
-                raise EvalspecError(
-                    f"{place}: the tests import {package}, which fails in the sandbox ({outcome.reason}). "
-                    "Install it beside evalspec, or in the image of sandbox.command."
-                )
         with suppress(Halted):  # then nothing is asked either
             await self._refuse_rows_that_pass_unsolved()
 
@@ -148,20 +136,18 @@ class Programs(Sandboxed):
                 return program, statements
         return program, None
 
-    def _laid_out(self, sample: Sample, use: Use, program: str, statements: list[ast.stmt] | None) -> _Layout:
+    def _laid_out(self, sample: Sample, program: str, statements: list[ast.stmt] | None) -> _Layout:
         try:
             program_with = partial(self._program, sample)
             sides = sides_of(program_with, program, statements, str(sample.input)) if self._isolate else None
             first = program.count("\n") + 1 - (sides.test_lines if sides else 0)
-            return _Layout(use, sides, changed_by([each for each in statements or () if each.lineno > first]))
+            tests = [each for each in statements or () if each.lineno > first]
+            return _Layout(use_of(program, statements), sides, changed_by(tests))
         except ValueError as error:
             raise ValueError(f"its tests cannot run apart from the code, as {error} ({_ONE_PROCESS})") from None
 
     def _layout(self, sample: Sample) -> _Layout:
-        if layout := self._layouts.get(self._key(sample)):
-            return layout
-        program, statements = self._statements(sample)
-        return self._laid_out(sample, use_of(program, statements), program, statements)
+        return self._layouts.get(self._key(sample)) or self._laid_out(sample, *self._statements(sample))
 
     def _key(self, sample: Sample) -> str:
         """Not its id, which rows that are graded from Python may share."""

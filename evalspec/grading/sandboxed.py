@@ -10,13 +10,13 @@ from typing import TypeVar
 from evalspec.core.halt import Halted
 from evalspec.grading.setup import Resource, TemplateSetup
 from evalspec.rules.source import imported_packages
-from evalspec.sandbox import Outcome
+from evalspec.sandbox import Ending, Outcome
 from evalspec.sandbox.bubblewrap import MISSING
 from evalspec.sandbox.pool import processors
-from evalspec.support.errors import log
+from evalspec.support.errors import EvalspecError, log
 
 OUTPUT_BYTES = 2000
-IMPORT_SECONDS = 60
+_IMPORT_SECONDS = 60
 # So many answers may wait for a processor before slow programs hold up the requests.
 _WAITING_ANSWERS = 64
 # A solution may count on these. Any other name may be one that the model made up.
@@ -32,6 +32,8 @@ class Sandboxed(Resource):
     def __init__(self, setup: TemplateSetup, seconds: float) -> None:
         self._sandbox, self._halt, self._seconds = setup.take_sandbox(), setup.halt, seconds
         self._is_open = False
+        self._needs: dict[str, tuple[str, str]] = {}  # programs that must run, with what fails if not, and the fix
+        self._tried: set[str] = set()
         self._is_lacking: dict[str, bool] = {}  # by package
         if setup.dry and not self._sandbox.prefix and not shutil.which("bwrap"):
             log.warning(MISSING)
@@ -42,9 +44,14 @@ class Sandboxed(Resource):
 
     async def open(self, stack: AsyncExitStack) -> None:
         if not self._is_open:
-            stack.push_async_callback(self._sandbox.aclose)
-            await self._sandbox.check()
+            await self._sandbox.open(stack)
             self._is_open = True
+        for program, (what, fix) in list(self._needs.items()):
+            if program not in self._tried:
+                outcome = await self._sandbox.run(program, seconds=_IMPORT_SECONDS)
+                if outcome.ending != Ending.FINISHED:
+                    raise EvalspecError(f"{what} fails in the sandbox ({outcome.reason}). {fix}")
+                self._tried.add(program)
 
     async def lacking_package(self, code: str, reason: str) -> str | None:
         """A usual package that failed code imports in vain. The `reason` need not show it, as in a thread."""
@@ -56,7 +63,7 @@ class Sandboxed(Resource):
     async def _lacks(self, package: str) -> bool:
         if package not in self._is_lacking:
             search = f"import importlib.util\nprint(importlib.util.find_spec({package!r}))"
-            outcome = await self._unless_interrupted(partial(self._sandbox.run, search, seconds=IMPORT_SECONDS))
+            outcome = await self._unless_interrupted(partial(self._sandbox.run, search, seconds=_IMPORT_SECONDS))
             self._is_lacking[package] = outcome.output == "None\n"
         return self._is_lacking[package]
 

@@ -2,9 +2,8 @@
 
 import ast
 import re
-import symtable
 
-from evalspec.rules.source import bound_names, name_of, nodes_in, outer_nodes
+from evalspec.rules.source import Definition, bound_names, free_names, name_of, nodes_in, outer_nodes, parsed
 
 # The code's process is given the tests' replacements for these.
 _STREAM = re.compile(r"\b(?:builtins\W+(?:input|print|open)|sys\W+std(?:in|out|err))\b")
@@ -42,12 +41,6 @@ def _set_by(node: ast.AST) -> set[str]:
 
 def globals_in_use(code: str) -> set[str]:
     """Those that the code defines or imports, and that its functions use."""
-    try:
-        top = symtable.symtable(code, "", "exec")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set()
-    tables = top.get_children()
-    for table in tables:  # the list grows as it is read
-        tables += table.get_children()
-    used = {each.get_name() for table in tables for each in table.get_symbols() if each.is_global()}
-    return used & {each.get_name() for each in top.get_symbols() if each.is_assigned() or each.is_imported()}
+    statements = parsed(code) or []
+    used = {name for each in statements if isinstance(each, Definition) for name in free_names([each])}
+    return used & bound_names(outer_nodes(statements))

@@ -80,7 +80,7 @@ _idle: dict[asyncio.AbstractEventLoop, list[Process]] = {}
 
 
 class Sandbox:
-    """Starts nothing until it is used. Call `check` before the first paid request, and `aclose` at the end."""
+    """Starts nothing until it is used. Call `open` before the first paid request."""
 
     def __init__(self, command: str | Sequence[str] | None = None, memory_mb: int = limits.PROGRAM_MEMORY_MB) -> None:
         """`command` is a prefix to use in place of bubblewrap. Raises ValueError if its quotes do not match."""
@@ -94,8 +94,9 @@ class Sandbox:
             return f"through the command {shlex.join(self.prefix)}, trusting it to be a sandbox"
         return "in a bubblewrap sandbox"
 
-    async def check(self) -> None:
+    async def open(self, resources: contextlib.AsyncExitStack) -> None:
         """Raises EvalspecError, which says how to get a sandbox, unless a program runs in this one."""
+        resources.push_async_callback(self.aclose)
         try:
             outcome = await self.run("bytearray(1_000_000)", seconds=10)
         except RolloutError as error:

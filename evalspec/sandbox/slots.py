@@ -3,14 +3,13 @@
 import asyncio
 import os
 import threading
-from collections import deque
 from collections.abc import AsyncIterator
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 
 class Slots:
-    """They are given in the order in which they are asked for, from any thread."""
+    """One thread does the waiting, so they are given in the order in which they are asked for."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -19,28 +18,14 @@ class Slots:
             os.register_at_fork(after_in_child=self._begin)  # or those that the parent holds would never come back
 
     def _begin(self) -> None:
-        self._lock = threading.Lock()
-        self._waiting: deque[Future[None]] = deque()
-        self._holding: set[Future[None]] = set()
+        self._free, self._queue = threading.Semaphore(self._count), ThreadPoolExecutor(1)
 
     @asynccontextmanager
     async def taken(self) -> AsyncIterator[None]:
-        ticket: Future[None] = Future()
+        ticket = self._queue.submit(self._free.acquire)
         try:
-            with self._lock:
-                self._waiting.append(ticket)
-                self._admit()
             await asyncio.wrap_future(ticket)
             yield
         finally:
-            with self._lock:
-                ticket.cancel()  # if it still waits
-                self._holding.discard(ticket)
-                self._admit()
-
-    def _admit(self) -> None:
-        while self._waiting and len(self._holding) < self._count:
-            ticket = self._waiting.popleft()
-            if ticket.set_running_or_notify_cancel():
-                self._holding.add(ticket)
-                ticket.set_result(None)
+            if not ticket.cancel():  # the thread has a slot for it, or is about to
+                ticket.add_done_callback(lambda _: self._free.release())

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 
 import pytest
 from programs import OTHER_SANDBOX, processes_named, sleeper
@@ -255,10 +255,10 @@ def test_a_broken_sandbox_is_never_a_programs_failure(command, cause):
     with pytest.raises(RolloutError, match=cause):
         run("x = 1", command=command)
     with pytest.raises(EvalspecError, match=r"Correct sandbox\.command"):
-        asyncio.run(Sandbox(command).check())
+        asyncio.run(Sandbox(command).open(AsyncExitStack()))
 
 
 def test_without_bubblewrap_the_message_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(EvalspecError, match="apt install bubblewrap"):
-        asyncio.run(Sandbox().check())
+        asyncio.run(Sandbox().open(AsyncExitStack()))

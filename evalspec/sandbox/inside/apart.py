@@ -34,7 +34,7 @@ _SCRIPT = "tests.py"
 _STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins, "open": builtins}
 _WORD = re.compile(r"\w+")
 _SCALING = ("mul", "truediv", "pow", "imul", "itruediv", "ipow")
-_MIRRORED = {"lt": "__gt__", "gt": "__lt__", "le": "__ge__", "ge": "__le__"}
+_OPERATOR_METHODS = tuple(f"__{side}{name}__" for name in OPERATORS for side in ("", "r"))
 _INSIDES = (types.FrameType, types.CodeType, types.TracebackType)
 
 
@@ -102,10 +102,9 @@ class CodeSide(Link):
         return importlib.import_module("asyncio").new_event_loop()
 
 
-def _has(value: Any, operation: str) -> bool:
-    """Whether its class has that operator, on either side, other than as every class does."""
-    names = f"__{operation}__", f"__r{operation}__", f"__{operation.removeprefix('i')}__", _MIRRORED.get(operation)
-    return any(name in vars(kind) for kind in type(value).__mro__[:-1] for name in names)
+def _has(value: Any, methods: Sequence[str]) -> bool:
+    """Whether its class has one of them, other than as every class does."""
+    return any(name in vars(kind) for kind in type(value).__mro__[:-1] for name in methods)
 
 
 def _set_streams(streams: dict[str, Any]) -> None:
@@ -171,11 +170,11 @@ class TestsSide(Link):
             return (RuntimeError if ends_loop else Interrupted)(f"the code raised {type(error).__name__}")
         return error
 
-    def holds(self, container: Reference, value: Any) -> bool:
+    def holds(self, container: Any, value: Any) -> bool:
         if self._is_expected(container):
             return super().holds(container, value)
-        if not any(self.ask("has", container, name) for name in ("iter", "getitem")):
-            self._end_if_offered("contains", [container])
+        if not self.ask("has", container, ("__iter__", "__getitem__")):
+            self._end_if_offered([container], ["__contains__"])
         return value in iter(container)
 
     def operate(self, operation: str, *operands: Any) -> Any:
@@ -184,7 +183,7 @@ class TestsSide(Link):
         if len(references) < len(operands) and operation not in _SCALING:
             return NotImplemented
         if not any(map(self._is_expected, references)):
-            self._end_if_offered(operation, references)
+            self._end_if_offered(references, _OPERATOR_METHODS)
             return NotImplemented
         result = super().operate(operation, *operands)
         return result if len(references) == len(operands) or type(result) is Reference else NotImplemented
@@ -193,10 +192,10 @@ class TestsSide(Link):
         """Any other object may stand where they expect plain data, and say that it holds or exceeds everything."""
         return any(name in self._tests.classes for name in reference._evalspec_classes)
 
-    def _end_if_offered(self, operation: str, references: list[Reference]) -> None:
+    def _end_if_offered(self, references: list[Reference], methods: Sequence[str]) -> None:
         """Nothing tells a right class from a cheat here, so the tests may neither pass nor fail."""
-        if any(self.ask("has", each, operation) is True for each in references):
-            self._report.end(End("unasked", f"the tests use __{operation}__ of a class that they never name"))
+        if any(self.ask("has", each, methods) is True for each in references):
+            self._report.end(End("unasked", "the tests use an operator of a class that they never name"))
 
     def name_of_code(self, name: str) -> Any:
         """Raises KeyError if the code has no such name."""

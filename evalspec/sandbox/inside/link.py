@@ -22,42 +22,25 @@ _encode, _decode = json.JSONEncoder(check_circular=False).encode, json.JSONDecod
 _ARITHMETIC = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 # An object could answer these as it likes, so `Link.operate` decides whether it is asked.
 OPERATORS = (*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), "lt", "le", "gt", "ge")
-# These show the object nothing of the other end's, so it could as well have given their result in its own place.
-_UNARY: dict[str, Callable[..., Any]] = {
-    "neg": operator.neg,
-    "pos": operator.pos,
-    "invert": operator.invert,
-    "abs": abs,
-    "int": int,
-    "float": float,
+# A reference forwards each of these special methods as it is.
+_FORWARDED: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in ("getitem", "setitem", "delitem")},
+    **{name: getattr(builtins, name) for name in ("setattr", "delattr", "iter", "next", "reversed", "format")},
+    # These show the object nothing of the other end's, so it could as well have given their result in its own place.
+    **{name: getattr(operator, name) for name in ("neg", "pos", "invert", "abs")},
+    **{name: getattr(builtins, name) for name in ("int", "float", "len", "bool", "hash", "str", "repr")},
     "copy": copy.copy,
+    "subclasscheck": lambda kind, other: issubclass(other, kind),
+    "instancecheck": lambda kind, value: isinstance(value, kind),
+    "enter": lambda value: value.__enter__(),
 }
 # All that a reference forwards.
 OPERATIONS: dict[str, Callable[..., Any]] = {
+    **_FORWARDED,
+    **{name: getattr(operator, f"__{name}__") for name in (*OPERATORS, "eq", "contains")},
     "call": lambda function, arguments, named: function(*arguments, **dict(named)),
-    **{name: getattr(operator, f"__{name}__") for name in OPERATORS},
-    **_UNARY,
     "deepcopy": copy.deepcopy,
-    "format": format,
-    "subclasscheck": lambda kind, other: issubclass(other, kind),
     "getattr": getattr,
-    "setattr": setattr,
-    "delattr": delattr,
-    "getitem": operator.getitem,
-    "setitem": operator.setitem,
-    "delitem": operator.delitem,
-    "iter": iter,
-    "next": next,
-    "reversed": reversed,
-    "len": len,
-    "bool": bool,
-    "hash": hash,
-    "str": str,
-    "repr": repr,
-    "eq": operator.eq,
-    "contains": operator.contains,
-    "instancecheck": lambda kind, value: isinstance(value, kind),
-    "enter": lambda value: value.__enter__(),
     "exit": lambda value, error: value.__exit__(error and type(error), error, None),
 }
 
@@ -225,7 +208,7 @@ class Reference:
         return self._evalspec_link.ask("eq", self, other) if type(other) is Reference else NotImplemented
 
     def __contains__(self, value: object) -> bool:
-        return self._evalspec_link.holds(self, value)
+        return bool(self._evalspec_link.holds(self, value))
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> bool:
         if isinstance(error, AssertionError):  # it may neither see a failed test nor swallow it
@@ -233,20 +216,12 @@ class Reference:
             return False
         return bool(self._evalspec_link.ask("exit", self, error))
 
-    __setattr__, __delattr__ = _forwarded("setattr"), _forwarded("delattr")
-    __getitem__, __setitem__, __delitem__ = _forwarded("getitem"), _forwarded("setitem"), _forwarded("delitem")
-    __iter__, __next__, __reversed__ = _forwarded("iter"), _forwarded("next"), _forwarded("reversed")
-    __len__, __bool__, __hash__ = _forwarded("len"), _forwarded("bool"), _forwarded("hash")
-    __str__, __repr__ = _forwarded("str"), _forwarded("repr")
-    __instancecheck__, __enter__ = _forwarded("instancecheck"), _forwarded("enter")
-    __subclasscheck__, __format__ = _forwarded("subclasscheck"), _forwarded("format")
-
 
 def _operator(operation: str, order: int) -> Callable[..., Any]:
     return lambda self, other: self._evalspec_link.operate(operation, *(self, other)[::order])
 
 
-for _name in _UNARY:
+for _name in _FORWARDED:
     setattr(Reference, f"__{_name}__", _forwarded(_name))
 for _name in OPERATORS:
     setattr(Reference, f"__{_name}__", _operator(_name, 1))
