@@ -41,14 +41,13 @@ class Grading(Block, frozen=True):
     extract: Annotated[Extractor | Pattern, LITERAL] | None = None
     """Picks the answer from the reply: answer_tag, final_answer, number, last_number, choice, boxed or {regex: ...}."""
     mode: Literal["prefix", "exact", "number", "math", "quasi_exact"] = "prefix"
-    """How template: match compares the answer with the ideal. Setting it also says how ideals such as 025 or LaTeX are
-    meant."""
+    """How template: match compares. Setting it also says how ideals such as 025 or LaTeX are meant."""
     until: Annotated[Text | list[Text], LITERAL] | None = None
-    """A text, or a list of texts, at the first of which the reply is cut. For base models that run on."""
+    """A text or texts, at the first of which the reply is cut. For base models that run on."""
     truncated: Literal["grade", "wrong"] = "grade"
     """With wrong, a reply that was cut off has no answer. With grade, it counts for what it has stated."""
     overflow: Literal["wrong"] | None = None
-    """With wrong, a prompt that is too long for the model is a wrong answer, and is counted. Unset, it is an error."""
+    """wrong counts a prompt that is too long for the model as a wrong answer. Unset, it is an error."""
     filters: Annotated[list[Literal["strip"] | Filter], LITERAL] = []
     """In place of extract, steps that work on the reply in turn: strip, or a pattern's match."""
     ignore: Annotated[list[str], LITERAL] = []
@@ -105,7 +104,7 @@ class JudgeSettings(Block, frozen=True):
     sampling: Annotated[Sampling, ALWAYS] = {}
     """The judge's generation settings, with the same keys as sampling."""
     concurrency: Concurrency | None = None
-    """Judge requests in flight. By default the same as concurrency."""
+    """Judge requests in flight. By default concurrency."""
 
 
 class CheckSettings(Block, frozen=True):
@@ -126,7 +125,7 @@ class CheckSettings(Block, frozen=True):
     condition: Verbatim | None = field(default=None, name="assert")
     """A Jinja expression on answer, row, calls, context, response, seconds, tokens and tool_calls that must be true."""
     criterion: Verbatim | None = None
-    """A sentence that the judge must find true of the answer. It may be a Jinja template on the row."""
+    """A sentence, or Jinja on the row, that the judge must find true of the answer."""
     where: Verbatim | None = None
     """A Jinja expression on the row. Where it is false, the check is skipped."""
     all: bool = False
@@ -143,7 +142,6 @@ Check = Annotated[CheckSettings, mark("additionalProperties", {"x-literal": True
 
 class SandboxSettings(Block, frozen=True):
     command: Annotated[str, matching(r"\S", "Give a command.")] | Annotated[list[str], Meta(min_length=1)] | None = None
-    """A prefix to use in place of bubblewrap, such as docker run --rm -i --network=none IMAGE. It is followed by
-    python3 and its arguments."""
+    """A prefix for python3 in place of bubblewrap, such as docker run --rm -i --network=none IMAGE."""
     memory_mb: Annotated[int, Meta(ge=50, le=10_000_000)] = PROGRAM_MEMORY_MB
     """The memory that a program may use, its files included."""
