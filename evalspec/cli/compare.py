@@ -10,7 +10,7 @@ from evalspec.core.summary import as_json
 from evalspec.report.average import AVERAGE
 from evalspec.report.comment import OPENING, Section, comment, gate_reach, refusal
 from evalspec.report.formatting import counted, first_of, one_line, percent, points, points_span
-from evalspec.results.difference import SIGNIFICANT, Comparison, Difference
+from evalspec.results.difference import Comparison, Difference
 from evalspec.results.likeness import refuse_as_gate
 from evalspec.results.pairing import pair
 from evalspec.results.regressions import Regressions, regressions
@@ -136,8 +136,8 @@ def _say_difference(result: Comparison) -> None:
     say(f"\nB - A: {difference} points{of} on {result.samples:,} questions, 95% interval {interval}, p = {p_value}")
     if not result.graded_alike:
         say("The runs were not graded alike, so this does not show which model is better.")
-    elif result.p_value < SIGNIFICANT:
-        say(f"B is {'better' if result.difference > 0 else 'worse'} than A.")
+    elif result.verdict != "tied":
+        say(f"B is {result.verdict} than A.")
     else:
         needed = result.questions_to_settle
         more = f" If this gap is real, about {needed:,} questions in all would show it." if needed else ""

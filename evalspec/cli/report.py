@@ -7,7 +7,7 @@ from evalspec.cli.arguments import add_reveal
 from evalspec.report import tables
 from evalspec.report.boards import boards
 from evalspec.report.loading import boards_in_turn
-from evalspec.report.overview import Overview, overview
+from evalspec.report.overview import Overview
 from evalspec.results.resumed import once_each
 from evalspec.stats.average import AverageKind
 from evalspec.store.catalog import is_run, runs_below
@@ -45,7 +45,7 @@ def main(args: argparse.Namespace) -> Exit:
     if ending in _PAGES:
         content = _page(table, args)
     elif ending == ".csv" and args.average:
-        for note in table.averages.notes:
+        for note in table.notes:
             log.info(note)
         content = [tables.spreadsheet(table, with_averages=True).encode()]
     else:
@@ -80,7 +80,7 @@ def _overview(given: list[Path], average: AverageKind | None, *, with_texts: boo
         return list({run.path.resolve(): run for run in runs if run.path.resolve() in kept}.values())
 
     found = boards(shown(open_runs(paths, with_texts=True))) if with_texts else boards_in_turn(paths, shown)
-    return overview(found, named, average)
+    return Overview(found, named, average)
 
 
 def _page(table: Overview, args: argparse.Namespace) -> list[bytes]:
@@ -90,8 +90,8 @@ def _page(table: Overview, args: argparse.Namespace) -> list[bytes]:
         log.info("The data is private, so its text is left out. Add --reveal to include it.")
     # A model's folder stands for one run, as it does for every command.
     model_folders = {path.resolve() for path in args.runs if latest(path)}
-    for _, board, score in table.scores():
-        for other in score.others:
+    for board, column in table.boards.items():
+        for other in (other for entry in column.scores.values() for other in table.others[entry]):
             if other.run.path.resolve().parent in model_folders and other.run.path not in args.runs:
                 board.entries.remove(other)
     return render(table, reveal=args.reveal)

@@ -1,106 +1,60 @@
 """The table's last column: each model's average over the benchmarks."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-from evalspec.core.summary import Interval
-from evalspec.report.boards import Board, Entry, Place
+from evalspec.report.boards import Board, Column, Entry
 from evalspec.report.formatting import first_of
-from evalspec.results.difference import Difference, Gap, average_difference, corrected
+from evalspec.results.difference import Difference, average_difference
 from evalspec.stats.average import AverageKind, Part, average
-from evalspec.stats.paired import ROUNDING
+from evalspec.support.containers import grouped
 
 AVERAGE = "average"
 _MOST_NAMED = 3
 
-# Each board's run of each model.
-Taken = dict[Board, dict[str, Entry]]
+
+class Average:
+    """Of one model's runs, one from each board. It is ranked and shown as they are."""
+
+    is_ranked = True
+
+    def __init__(self, entries: list[Entry], kind: AverageKind) -> None:
+        self._entries, self._kind = entries, kind
+        parts = [Part(entry.value or 0, entry.interval or (0, 1), entry.size) for entry in entries]
+        self.value, self.interval = average(parts, kind)
+        self.standing, self.size = self.value, sum(entry.size for entry in entries)
+        self.tags = list(dict.fromkeys(tag for entry in entries for tag in entry.tags if tag not in entry.asked))
+
+    def minus(self, other: "Average") -> Difference | None:
+        tests = list(filter(None, map(Entry.minus, self._entries, other._entries)))
+        return average_difference(tests, self._kind) if len(tests) == len(self._entries) else None
 
 
-class Average(NamedTuple):
-    """`place` is "best", "tied" with the best, or empty. `gap` is to the best."""
-
-    value: float
-    interval: Interval
-    samples: int
-    tags: list[str]
-    place: str = ""
-    gap: Gap | None = None
-
-
-@dataclass
-class Averages:
-    """`taken` has the boards that are averaged. `notes` say why a model has no average."""
-
-    kind: AverageKind
-    taken: Taken = field(default_factory=dict)
-    models: dict[str, Average] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def metric(self) -> str:
-        return f"by {self.kind}"
-
-    def rank(self) -> None:
-        best = max(self.models, key=lambda model: self.models[model].value)
-        others = [model for model in self.models if model != best]
-        gaps = corrected([difference_over(self.taken, best, model, self.kind) for model in others])
-        self.models[best] = self.models[best]._replace(place="best")
-        for model, gap in zip(others, gaps, strict=True):
-            own = self.models[model]
-            place = Place(1 + sum(other.value > own.value + ROUNDING for other in self.models.values()), gap)
-            self.models[model] = own._replace(place=place.mark, gap=gap)
-            if place.is_untested:
-                self.notes.append(f"{model} has too few questions in common with the best to test its average.")
-
-
-def averages_of(taken: Taken, models: list[str], kind: AverageKind | None) -> Averages:
-    """Without a `kind`, it is that of the suite that made the runs."""
-    boards = [board for board in taken if not board.is_demo] or list(taken)
-    found = Averages(kind or _kind_of_suite(taken[board].values() for board in boards))
-    if len({(board.benchmark, board.data) for board in boards}) < 2:
-        return found
-    if repeated := _repeated(boards):
-        found.notes.append(f"There is no average, since {repeated.title} has the questions of another column.")
-        return found
-    found.taken = {board: taken[board] for board in boards}
+def averages_of(
+    columns: dict[Board, Column[Entry]], models: list[str], kind: AverageKind | None
+) -> tuple[Column[Average] | None, list[str]]:
+    """The column, and notes on why a model has no average. Without a `kind`, it is that of the runs' suite."""
+    columns = {board: column for board, column in columns.items() if not board.is_demo} or columns
+    benchmarks = grouped(columns, lambda board: (board.benchmark, board.data))
+    if len(benchmarks) < 2:
+        return None, []
+    # A benchmark that is there under two gradings or two metrics would count twice.
+    if repeated := next((boards[1] for boards in benchmarks.values() if len(boards) > 1), None):
+        return None, [f"There is no average, since {repeated.title} has the questions of another column."]
+    stated = ({entry.run.settings.average for entry in column.scores.values()} - {None} for column in columns.values())
+    kind = kind or ("questions" if all(kinds == {"questions"} for kinds in stated) else "benchmarks")
+    averages, notes = {}, []
     for model in models:
-        entries = {board: taken[board].get(model) for board in boards}
-        if reasons := list(_reasons(entries)):
-            found.notes.append(f"{model} has no average: {'; '.join(reasons)}.")
+        titles: dict[str, list[str]] = {}
+        for column in columns.values():
+            if fault := _fault(column.scores.get(model)):
+                titles.setdefault(fault, []).append(column.title)
+        if titles:
+            reasons = (f"it {fault} {first_of(own, _MOST_NAMED)}" for fault, own in titles.items())
+            notes.append(f"{model} has no average: {'; '.join(reasons)}.")
         else:
-            found.models[model] = _average([entry for entry in entries.values() if entry], found.kind)
-    if len(found.models) > 1:
-        found.rank()
-    return found
-
-
-def difference_over(taken: Taken, first: str, second: str, kind: AverageKind) -> Difference | None:
-    """The second model minus the first, on one board or on the average of several."""
-    made = [test for own in taken.values() if (test := own[second].measured.minus(own[first].measured))]
-    if len(made) < len(taken):
-        return None
-    return made[0] if len(made) == 1 else average_difference(made, kind)
-
-
-def _kind_of_suite(columns: Iterable[Iterable[Entry]]) -> AverageKind:
-    stated = ({entry.run.settings.average for entry in column} - {None} for column in columns)
-    return "questions" if all(kinds == {"questions"} for kinds in stated) else "benchmarks"
-
-
-def _repeated(boards: list[Board]) -> Board | None:
-    """A benchmark that is there under two gradings or two metrics would count twice."""
-    first: dict[tuple[str, str], Board] = {}
-    return next((own for own in boards if first.setdefault((own.benchmark, own.data), own) is not own), None)
-
-
-def _reasons(entries: dict[Board, Entry | None]) -> Iterator[str]:
-    titles: dict[str, list[str]] = {}
-    for board, entry in entries.items():
-        if fault := _fault(entry):
-            titles.setdefault(fault, []).append(board.title)
-    return (f"it {fault} {first_of(own, _MOST_NAMED)}" for fault, own in titles.items())
+            averages[model] = Average([column.scores[model] for column in columns.values()], kind)
+    found = Column(AVERAGE, f"by {kind}", averages)
+    untested = filter(found.is_untested, averages)
+    notes += [f"{model} has too few questions in common with the best to test its average." for model in untested]
+    return found if averages else None, notes
 
 
 def _fault(entry: Entry | None) -> str:
@@ -111,10 +65,3 @@ def _fault(entry: Entry | None) -> str:
     if entry.is_trial:
         return "has only a part of"
     return "" if entry.has_score else "has no score on"
-
-
-def _average(entries: list[Entry], kind: AverageKind) -> Average:
-    headlines = [(entry.summary.headline, entry.size) for entry in entries]
-    parts = [Part(own.value or 0, own.interval or (0, 1), size) for own, size in headlines]
-    tags = dict.fromkeys(tag for entry in entries for tag in entry.tags if tag not in entry.asked)
-    return Average(*average(parts, kind), sum(entry.size for entry in entries), list(tags))

@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
-from evalspec.core.summary import Status, Summary
+from evalspec.core.summary import Interval, Status, Summary
 from evalspec.report.names import data_of, distinctions, model_names, shareable
 from evalspec.report.notes import tags
 from evalspec.results.conditions import asked_differently, contrasts, grading_of
-from evalspec.results.difference import Gap, Measured, corrected
+from evalspec.results.difference import Difference, Measured, corrected
 from evalspec.results.likeness import grading_differences, served_judges
 from evalspec.results.pairing import shared_questions
 from evalspec.results.summary import summarize
+from evalspec.stats.paired import ROUNDING
 from evalspec.store.run import StoredRun
 from evalspec.support.containers import grouped
 
@@ -67,6 +68,9 @@ class Entry:
     def measured(self) -> Measured:
         return Measured(self.run, self.metric)
 
+    def minus(self, other: "Entry") -> Difference | None:
+        return self.measured.minus(other.measured)
+
     @property
     def is_complete(self) -> bool:
         return self.summary.status is Status.COMPLETE
@@ -75,6 +79,14 @@ class Entry:
     def has_score(self) -> bool:
         """A run that was stopped early chose its own length by its score, which is therefore not shown."""
         return self.summary.headline.value is not None and self.summary.status is not Status.STOPPED_EARLY
+
+    @property
+    def value(self) -> float | None:
+        return self.summary.headline.value if self.has_score else None
+
+    @property
+    def interval(self) -> Interval | None:
+        return self.summary.headline.interval if self.has_score else None
 
     @property
     def standing(self) -> float:
@@ -121,23 +133,56 @@ class Board:
         return grouped(self.entries, lambda entry: entry.name)
 
 
+class _Scored(Protocol):
+    """A run, or an average of runs."""
+
+    @property
+    def is_ranked(self) -> bool: ...
+    @property
+    def standing(self) -> float: ...
+    def minus(self, other: Self) -> Difference | None: ...
+
+
+Scored = TypeVar("Scored", bound=_Scored)
+
+
 class Place(NamedTuple):
-    """`gap` is the comparison with the best. The best has none, nor has a run that cannot be tested against it."""
+    """`gap` is the corrected test against the best. The best has none, nor has a run that cannot be tested."""
 
     rank: int
-    gap: Gap | None
+    gap: Difference | None
 
     @property
     def is_tied(self) -> bool:
         return self.gap is not None and self.gap.verdict == "tied"
 
-    @property
-    def is_untested(self) -> bool:
-        return self.rank > 1 and self.gap is None
 
-    @property
-    def mark(self) -> str:
-        return "best" if self.rank == 1 else "tied" if self.is_tied else ""
+def rank(scores: Iterable[Scored]) -> dict[Scored, Place]:
+    """The places of those that can be ranked, best first."""
+    ranked = sorted((score for score in scores if score.is_ranked), key=lambda score: -score.standing)
+    standings = [score.standing for score in ranked]
+    gaps = corrected([None if score is ranked[0] else score.minus(ranked[0]) for score in ranked])
+    ranks = [1 + sum(other > own + ROUNDING for other in standings) for own in standings]
+    return dict(zip(ranked, map(Place, ranks, gaps), strict=True))
+
+
+class Column(Generic[Scored]):
+    """A table's scores on one board, or its averages, by model."""
+
+    def __init__(self, title: str, metric: str, scores: dict[str, Scored]) -> None:
+        self.title, self.metric, self.scores = title, metric, scores
+        self.places = rank(scores.values())
+
+    def mark(self, model: str) -> str:
+        """Says "best" or "tied" with the best, or else nothing."""
+        if len(self.places) < 2 or not (place := self.places.get(self.scores[model])):
+            return ""
+        return "best" if place.rank == 1 else "tied" if place.is_tied else ""
+
+    def is_untested(self, model: str) -> bool:
+        """If so, to have no mark does not mean that it is worse than the best."""
+        place = self.places.get(self.scores[model])
+        return place is not None and place.rank > 1 and place.gap is None
 
 
 def boards(runs: Iterable[StoredRun], other_models: Iterable[str] = ()) -> list[Board]:
@@ -157,16 +202,6 @@ def boards(runs: Iterable[StoredRun], other_models: Iterable[str] = ()) -> list[
             for entry, detail in zip(same_model, distinctions([entry.run for entry in same_model]), strict=True):
                 entry.detail = detail
     return found
-
-
-def rank(entries: Iterable[Entry]) -> dict[Entry, Place]:
-    """The places of those that can be ranked, best first."""
-    ranked = [entry for entry in entries if entry.is_ranked]
-    ranked.sort(key=lambda entry: -entry.standing)
-    standings = [entry.standing for entry in ranked]
-    measured = [entry.measured for entry in ranked]
-    gaps = corrected([None if own is measured[0] else own.minus(measured[0]) for own in measured])
-    return {entry: Place(1 + standings.index(entry.standing), gap) for entry, gap in zip(ranked, gaps, strict=True)}
 
 
 def by_grading(entries: Iterable[Entry]) -> dict[str, list[Entry]]:

@@ -17,10 +17,7 @@ from evalspec.support.containers import grouped
 def boards_in_turn(
     paths: list[Path], shown: Callable[[list[StoredRun]], list[StoredRun]] = list, *, skip_damaged: bool = False
 ) -> Iterator[Board]:
-    """Once the caller moves on to another benchmark, a board's runs lose their questions and records.
-
-    Those that were ranked by then can still be tested against each other.
-    """
+    """Once the caller moves on to another benchmark, a board's runs lose their questions and records."""
     names = {path: _names(path) for path in paths}
     models = {model for _, model in names.values() if model}
     for own in grouped(paths, lambda path: shareable(names[path][0])).values():

@@ -1,15 +1,15 @@
 """The table of models by benchmarks: which run fills each cell, and which are the best of each column."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from evalspec.core.summary import Interval
-from evalspec.report.average import AVERAGE, Average, Averages, averages_of
-from evalspec.report.boards import Board, Entry, rank
-from evalspec.report.curves import Curve, Drop, curves_of, drops_of
+from evalspec.report.average import averages_of
+from evalspec.report.boards import Board, Column, Entry
+from evalspec.report.curves import Curve, curves_of, drops_of
 from evalspec.report.formatting import counted
 from evalspec.report.names import distinctions, with_detail
 from evalspec.report.steps import in_order, series_of, stated_steps
@@ -17,90 +17,59 @@ from evalspec.stats.average import AverageKind
 from evalspec.store.catalog import last_used
 
 
-class Score(NamedTuple):
-    """A cell. `place` is "best", "tied" with the best, or empty. `others` are the model's runs that were not taken.
+class Overview:
+    """Takes one run of each model for each board, but gives each `wanted` run, by its resolved path, a row.
 
-    With `is_untested`, an empty place does not mean that it is worse than the best.
+    `others` has, for each run that is taken, those of its model that are not. `notes` say why there is no average.
     """
 
-    entry: Entry
-    place: str
-    others: list[Entry]
-    is_untested: bool
+    def __init__(self, boards: Iterable[Board], wanted: Collection[Path] = (), kind: AverageKind | None = None) -> None:
+        self.others: dict[Entry, list[Entry]] = {}
+        self.boards = {board: self._column(board, wanted) for board in boards}
+        self._steps = stated_steps(cell for column in self.boards.values() for cell in column.scores.items())
+        self.models = in_order(self._steps)
+        self.averages, self.notes = averages_of(self.boards, self.models, kind)
+
+    def _column(self, board: Board, wanted: Collection[Path]) -> Column[Entry]:
+        taken = {}
+        for model, entries in _rows_of(board, wanted).items():
+            entry = taken[model] = max(entries, key=_preference)
+            self.others[entry] = [other for other in entries if other is not entry]
+            if entry.is_ranked:
+                entry.measured = entry.measured  # while its records are at hand, for the tests of averages and drops
+        return Column(board.title, board.metric, taken)
 
     @property
-    def value(self) -> float | None:
-        return self.entry.summary.headline.value if self.entry.has_score else None
+    def columns(self) -> list[Column[Any]]:
+        return [*self.boards.values(), *filter(None, [self.averages])]
 
-    @property
-    def interval(self) -> Interval | None:
-        return self.entry.summary.headline.interval if self.entry.has_score else None
+    @cached_property
+    def curves(self) -> list[Curve]:
+        """The average's come first."""
+        columns = sorted(self.columns, key=lambda column: column is not self.averages)
+        return list(curves_of(columns, series_of(self._steps)))
 
-    @property
-    def tags(self) -> list[str]:
-        return self.entry.tags
-
-
-@dataclass
-class Overview:
-    """`models` has a row for each model, with a score for each board that it has a run on."""
-
-    boards: list[Board]
-    models: dict[str, dict[Board, Score]]
-    averages: Averages
-    curves: list[Curve]
-    drops: list[Drop]
-
-    def headings(self) -> list[tuple[str, str]]:
-        """Each column's title and metric."""
-        found = [(board.title, board.metric) for board in self.boards]
-        return [*found, (AVERAGE, self.averages.metric)] if self.averages.models else found
-
-    def cells(self, model: str) -> list[Score | Average | None]:
-        found = [self.models[model].get(board) for board in self.boards]
-        return [*found, self.averages.models.get(model)] if self.averages.models else [*found]
+    @cached_property
+    def drops(self) -> list[str]:
+        return list(drops_of(self.curves))
 
     def leave_out_average(self, reason: str) -> None:
-        self.averages = Averages(self.averages.kind, notes=[reason])
-        self.drops = [drop for drop in self.drops if drop.title != AVERAGE]
+        self.averages, self.notes = None, [reason]
 
-    def scores(self) -> Iterator[tuple[str, Board, Score]]:
-        for model, row in self.models.items():
-            for board, score in row.items():
-                yield model, board, score
+    def taken(self) -> Iterator[tuple[str, Column[Entry], Entry]]:
+        """Row by row."""
+        for model, column in itertools.product(self.models, self.boards.values()):
+            if model in column.scores:
+                yield model, column, column.scores[model]
 
     def choices(self) -> list[str]:
         """A sentence for each cell that several runs could have filled."""
         return [
-            f"{model} on {board.title}: of {counted(len(score.others) + 1, 'run')}, the table has {_reason(score)}, "
-            f"{with_detail(score.entry.run.path.resolve().name, score.entry.detail)}."
-            for model, board, score in self.scores()
-            if score.others
+            f"{model} on {column.title}: of {counted(len(others) + 1, 'run')}, the table has {_reason(entry, others)}, "
+            f"{with_detail(entry.run.path.resolve().name, entry.detail)}."
+            for model, column, entry in self.taken()
+            if (others := self.others[entry])
         ]
-
-
-def overview(boards: Iterable[Board], wanted: Collection[Path] = (), average: AverageKind | None = None) -> Overview:
-    """Takes one run of each model for each board, but gives each `wanted` run, by its resolved path, a row."""
-    columns = {board: _scores_of(board, wanted) for board in boards}
-    taken = {board: {model: score.entry for model, score in own.items()} for board, own in columns.items()}
-    steps = stated_steps((model, entry) for own in taken.values() for model, entry in own.items())
-    models = {model: {board: own[model] for board, own in columns.items() if model in own} for model in in_order(steps)}
-    averages = averages_of(taken, list(models), average)
-    curves = curves_of(taken, averages, series_of(steps))
-    return Overview(list(columns), models, averages, curves, drops_of(curves, averages.kind))
-
-
-def _scores_of(board: Board, wanted: Collection[Path]) -> dict[str, Score]:
-    rows = _rows_of(board, wanted)
-    taken = {model: max(entries, key=_preference) for model, entries in rows.items()}
-    places = rank(taken.values())
-    scores = {}
-    for model, entry in taken.items():
-        place = places.get(entry)
-        others = [other for other in rows[model] if other is not entry]
-        mark = place.mark if place and len(places) > 1 else ""
-        scores[model] = Score(entry, mark, others, place is not None and place.is_untested)
-    return scores
 
 
 def _rows_of(board: Board, wanted: Collection[Path]) -> dict[str, list[Entry]]:
@@ -126,12 +95,16 @@ def _coverage(entry: Entry) -> tuple[bool, int]:
     return not entry.is_trial, entry.size
 
 
-def _reason(score: Score) -> str:
-    if all(_coverage(other) < _coverage(score.entry) for other in score.others):
+def _reason(entry: Entry, others: list[Entry]) -> str:
+    are_smaller = [_coverage(other) < _coverage(entry) for other in others]
+    if all(are_smaller):
         return "the one with the most questions"
     words = ["the latest"]
-    if score.entry.is_complete and not all(other.is_complete for other in score.others):
+    if entry.is_complete and not all(other.is_complete for other in others):
         words.append("complete")
-    if any(_coverage(other) < _coverage(score.entry) for other in score.others):
+    if any(are_smaller):
         words.append("full-size")
     return " ".join([*words, "one"])
+
+
+overview = Overview

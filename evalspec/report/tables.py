@@ -4,13 +4,17 @@ import csv
 import io
 import re
 from collections.abc import Callable
+from typing import Any
 
 from evalspec.core.summary import Interval, Status
-from evalspec.report.average import AVERAGE, Average
+from evalspec.report.average import Average
+from evalspec.report.boards import Column, Entry
 from evalspec.report.exports import spreadsheet_cell
 from evalspec.report.formatting import counted, one_line, percent, span
 from evalspec.report.notes import broken_replies
-from evalspec.report.overview import Overview, Score
+from evalspec.report.overview import Overview
+
+Score = Entry | Average
 
 _CSV_COLUMNS = ("model", "benchmark", "metric", "value", "low", "high", "samples", "place", "tags", "run")
 _LATEX_HEADING = "% Written by evalspec report."
@@ -30,43 +34,45 @@ _LATEX_SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
 }
 
 
+def _cells(table: Overview, model: str, write: Callable[[Score, str], str], absent: str) -> list[str]:
+    """`write` gets each score and its mark."""
+    return [write(own.scores[model], own.mark(model)) if model in own.scores else absent for own in table.columns]
+
+
 def terminal_rows(table: Overview) -> list[list[str]]:
     """For `say_table`. Intervals have a line of their own, so that a suite of eight benchmarks fits a terminal."""
-    headings = table.headings()
-    rows = [["model", *(title for title, _ in headings)], ["", *(metric for _, metric in headings)]]
+    rows = [["model", *(column.title for column in table.columns)], ["", *(column.metric for column in table.columns)]]
     for model in table.models:
-        scores = table.cells(model)
-        rows.append([model, *(_terminal_cell(score) if score else "-" for score in scores)])
-        rows.append(["", *(span(score.interval) if score and score.interval else "" for score in scores)])
+        rows.append([model, *_cells(table, model, _terminal_cell, "-")])
+        rows.append(["", *_cells(table, model, lambda score, _: span(score.interval) if score.interval else "", "")])
     return rows
 
 
-def _terminal_cell(score: Score | Average) -> str:
-    place = "≈ tied" if score.place == "tied" else score.place
-    return " ".join(filter(None, [percent(score.value), place, *(f"[{tag}]" for tag in score.tags)]))
+def _terminal_cell(score: Score, mark: str) -> str:
+    words = [percent(score.value), "≈ tied" if mark == "tied" else mark, *(f"[{tag}]" for tag in score.tags)]
+    return " ".join(filter(None, words))
 
 
 def markdown(table: Overview) -> str:
     rows = [
-        ["Model", *(_for_markdown(f"{title} ({metric})") for title, metric in table.headings())],
-        [":--", *("--:" for _ in table.headings())],
+        ["Model", *(_for_markdown(f"{column.title} ({column.metric})") for column in table.columns)],
+        [":--", *("--:" for _ in table.columns)],
+        *([_for_markdown(model), *_cells(table, model, _markdown_cell, "–")] for model in table.models),
     ]
-    for model in table.models:
-        rows.append([_for_markdown(model), *(_markdown_cell(score) if score else "–" for score in table.cells(model))])
     lines = [f"| {' | '.join(row)} |" for row in rows]
     lines += ["", legend(table, best="**Bold**", tied="≈")]
     if remarks := notes(table):
         lines += ["", *(f"- {_for_markdown(remark)}" for remark in remarks)]
     if table.drops:
-        lines += ["", "## Drops", "", *(f"- {_for_markdown(str(drop))}" for drop in table.drops)]
+        lines += ["", "## Drops", "", *(f"- {_for_markdown(drop)}" for drop in table.drops)]
     return "\n".join(lines) + "\n"
 
 
-def _markdown_cell(score: Score | Average) -> str:
+def _markdown_cell(score: Score, mark: str) -> str:
     text = percent(score.value)
-    if score.place == "best":
+    if mark == "best":
         text = f"**{text}**"
-    elif score.place == "tied":
+    elif mark == "tied":
         text = f"≈ {text}"
     if score.interval:
         text += f" ({_range(score.interval, ' to ')})"
@@ -84,17 +90,13 @@ def spreadsheet(table: Overview, *, with_averages: bool = False) -> str:
     stream = io.StringIO()
     writer = csv.writer(stream)
     writer.writerow(_CSV_COLUMNS)
-    for model, board, score in table.scores():
-        entry, (low, high) = score.entry, score.interval or (None, None)
-        texts = [score.place, ", ".join(entry.tags), "/".join(entry.run.path.resolve().parts[-2:])]
-        numbers = [score.value, low, high, entry.size]
-        writer.writerow(
-            [*map(spreadsheet_cell, [model, board.title, board.metric]), *numbers, *map(spreadsheet_cell, texts)]
-        )
-    for model, average in table.averages.models.items() if with_averages else ():
-        numbers = [average.value, *average.interval, average.samples]
-        texts = [average.place, ", ".join(average.tags), ""]
-        writer.writerow([spreadsheet_cell(model), AVERAGE, table.averages.metric, *numbers, *texts])
+    cells: list[tuple[str, Column[Any], Score]] = [*table.taken()]
+    if with_averages and table.averages:
+        cells += [(model, table.averages, score) for model, score in table.averages.scores.items()]
+    for model, column, score in cells:
+        run = "/".join(score.run.path.resolve().parts[-2:]) if isinstance(score, Entry) else ""
+        row = [model, column.title, column.metric, score.value, *(score.interval or (None, None)), score.size]
+        writer.writerow(map(spreadsheet_cell, [*row, column.mark(model), ", ".join(score.tags), run]))
     text = stream.getvalue()
     # Without a byte order mark, Excel does not take a file for UTF-8.
     return text if text.isascii() else f"\ufeff{text}"
@@ -114,24 +116,26 @@ def latex(table: Overview) -> str:
         *(rf"  \providecommand{{\{rule}}}{{\hline}}" for rule in ("toprule", "midrule", "bottomrule")),
         f"  \\caption{{{_for_latex(' '.join(caption))}}}",
         r"  \smallskip",
-        f"  \\begin{{tabular}}{{l{'r' * len(table.headings())}}}",
+        f"  \\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
         r"    \toprule",
-        row("Model", [_for_latex(title) for title, _ in table.headings()]),
-        row("", [f"{{\\scriptsize {_for_latex(metric)}}}" for _, metric in table.headings()]),
+        row("Model", [_for_latex(column.title) for column in table.columns]),
+        row("", [f"{{\\scriptsize {_for_latex(column.metric)}}}" for column in table.columns]),
         r"    \midrule",
     ]
     for model in table.models:
-        scores = table.cells(model)
-        lines.append(row(_for_latex(model), [_latex_cell(score) if score else "--" for score in scores], "[-3pt]"))
-        intervals = [score.interval if score else None for score in scores]
-        lines.append(row("", [f"{{\\scriptsize {_range(each, '--')}}}" if each else "" for each in intervals], "[3pt]"))
+        lines.append(row(_for_latex(model), _cells(table, model, _latex_cell, "--"), "[-3pt]"))
+        lines.append(row("", _cells(table, model, _latex_interval, ""), "[3pt]"))
     return "\n".join([*lines, r"    \bottomrule", r"  \end{tabular}", r"\end{table}"]) + "\n"
 
 
-def _latex_cell(score: Score | Average) -> str:
+def _latex_interval(score: Score, _: str) -> str:
+    return f"{{\\scriptsize {_range(score.interval, '--')}}}" if score.interval else ""
+
+
+def _latex_cell(score: Score, mark: str) -> str:
     text = _for_latex(percent(score.value))
-    if score.place:
-        text = f"\\{'textbf' if score.place == 'best' else 'underline'}{{{text}}}"
+    if mark:
+        text = f"\\{'textbf' if mark == 'best' else 'underline'}{{{text}}}"
     if score.tags:
         text = f"{{\\scriptsize\\itshape {_for_latex(', '.join(score.tags))}}} {text}"
     return text
@@ -143,7 +147,7 @@ def _for_latex(text: str) -> str:
 
 
 def legend(table: Overview, *, best: str, tied: str) -> str:
-    places = {score.place for model in table.models for score in table.cells(model) if score}
+    places = {column.mark(model) for column in table.columns for model in column.scores}
     sentences = ["Ranges are 95% intervals."]
     if "best" in places:
         sentences.append(f"{best} marks the best of a column.")
@@ -164,8 +168,8 @@ def notes(table: Overview) -> list[str]:
             found.append(f"{board.title} is that of {board.data}.")
         if board.grading:
             found.append(board.grading)
-    for model, board, score in table.scores():
-        entry, counts, subject = score.entry, score.entry.summary.counts, f"{model} on {board.title}"
+    for model, column, entry in table.taken():
+        counts, subject = entry.summary.counts, f"{model} on {column.title}"
         if entry.is_trial:
             found.append(f"{subject} has only {counted(entry.size, 'question')}, and is not ranked.")
         elif entry.summary.status is Status.STOPPED_EARLY:
@@ -176,9 +180,9 @@ def notes(table: Overview) -> list[str]:
                 f"and is ranked at {percent(entry.standing)}, as if the rest were wrong."
             )
         found += [f"{subject}: {remark}" for remark in broken_replies(counts)]
-        if score.is_untested:
+        if column.is_untested(model):
             found.append(f"{subject} has too few questions in common with the best to be tested against it.")
-    return found + table.averages.notes + table.choices()
+    return found + table.notes + table.choices()
 
 
 def is_table(start: str) -> bool:

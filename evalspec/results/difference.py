@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from evalspec.core.records import Question
 from evalspec.core.summary import Interval
@@ -20,7 +20,7 @@ from evalspec.store.run import StoredRun
 from evalspec.support.errors import EvalspecError, did_you_mean
 from evalspec.support.ordering import natural_key
 
-SIGNIFICANT = 0.05
+_SIGNIFICANT = 0.05
 
 
 class Side(Struct):
@@ -37,6 +37,12 @@ class Difference(Struct):
     difference: float
     interval: Interval
     p_value: float
+
+    @property
+    def verdict(self) -> str:
+        if self.p_value >= _SIGNIFICANT:
+            return "tied"
+        return "worse" if self.difference < 0 else "better"
 
 
 class Gate(Struct):
@@ -57,12 +63,6 @@ class Comparison(Difference):
     graded_alike: bool
     gate: Gate | None
     notes: list[str]
-
-
-class Gap(Difference):
-    """A run against another, with a corrected p-value."""
-
-    verdict: str  # tied, worse or better
 
 
 class _Both(NamedTuple):
@@ -116,7 +116,7 @@ def compare(
     values_a, values_b = [measure.value for measure in graded_a], [measure.value for measure in graded_b]
     if kind.is_mean and min(sum(values_a), sum(values_b)) < 0:
         notes.append("A mean below 0 is shown as 0. The difference is that of the means before they are clipped.")
-    is_open = kind.is_mean and overall.p_value >= SIGNIFICANT
+    is_open = kind.is_mean and overall.verdict == "tied"
     in_groups = metrics[metrics.default] if name.startswith("macro:") else kind
     return Comparison(
         **asdict(overall),
@@ -198,17 +198,10 @@ def _kept_once(lineup: Lineup) -> Lineup:
     return lineup
 
 
-def corrected(tests: list[Difference | None]) -> list[Gap | None]:
-    """Each test with its verdict, after Holm's correction for all of them."""
-    made = {index: test for index, test in enumerate(tests) if test}
-    gaps: list[Gap | None] = [None] * len(tests)
-    for (index, test), p_value in zip(made.items(), holm([test.p_value for test in made.values()]), strict=True):
-        # On the questions that both have, a run with a lower score can still be the better one.
-        verdict = "worse" if test.difference < 0 else "better"
-        gaps[index] = Gap(
-            test.samples, test.difference, test.interval, p_value, verdict if p_value < SIGNIFICANT else "tied"
-        )
-    return gaps
+def corrected(tests: list[Difference | None]) -> list[Difference | None]:
+    """With Holm's correction for all of them."""
+    p_values = iter(holm([test.p_value for test in tests if test]))
+    return [test and replace(test, p_value=next(p_values)) for test in tests]
 
 
 def average_difference(tests: list[Difference], kind: AverageKind) -> Difference:

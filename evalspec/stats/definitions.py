@@ -1,7 +1,7 @@
 """Builds each of a template's metrics from its definition."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from evalspec.core import metrics as defined
@@ -9,8 +9,7 @@ from evalspec.core.records import Grade, Question
 from evalspec.core.summary import Interval
 from evalspec.stats.confidence import calibration_error
 from evalspec.stats.corpus import CorpusScore
-from evalspec.stats.intervals import unbounded_interval
-from evalspec.stats.metrics import Grades, Mean, Measure, Metric, Pooled, counted, counts_of, recorded
+from evalspec.stats.metrics import Grades, Mean, Measure, Metric, Pooled, counted, recorded
 from evalspec.support.templating import expression
 
 # e to a higher power is more than a float holds.
@@ -28,7 +27,7 @@ def metric_of(definition: defined.Definition) -> Metric:
         case defined.LabelFormula(formula, labels):
             return _formula(formula, labels)
         case defined.Rating(low, high):
-            return _Rating(low, high)
+            return _Rescaled(lambda grade: grade.credit, lambda share: low + (high - low) * share)
         case defined.CalibrationError(method):
             return _CalibrationError(method)
         case defined.Ratio(name):
@@ -36,7 +35,7 @@ def metric_of(definition: defined.Definition) -> Metric:
         case defined.Corpus(name):
             return CorpusScore(name)
         case defined.Perplexity():
-            return _Perplexity()
+            return _Rescaled(lambda grade: grade.counts["perplexity"][0] if grade.counts else None, _perplexity)
         case defined.CorpusLoss(name):
             return _CorpusLoss(name)
         case defined.PartRate(part):
@@ -67,21 +66,21 @@ def _formula(formula: str, labels: list[str]) -> Metric:
     return Pooled(lambda grade: [*(grade.label == label for label in labels), 1], combine, has_interval=False)
 
 
-class _Rating(Mean):
-    """The score on the judge's own scale."""
+class _Rescaled(Mean):
+    """A mean that is shown on another scale, such as a judge's own."""
 
     can_be_headline = False
 
-    def __init__(self, low: float, high: float) -> None:
-        super().__init__(lambda grade: grade.credit)
-        self._low, self._span = low, high - low
+    def __init__(self, number: Callable[[Grade], float | None], scale: Callable[[float], float | None]) -> None:
+        super().__init__(number)
+        self._scale = scale
 
-    def value(self, measures: Sequence[Measure]) -> float:
-        return self._low + self._span * super().value(measures)
+    def value(self, measures: Sequence[Measure]) -> float | None:
+        return self._scale(fmean(measure.value for measure in measures))
 
     def interval(self, measures: Sequence[Measure]) -> Interval | None:
-        found = super().interval(measures)
-        return found and (self._low + self._span * found[0], self._low + self._span * found[1])
+        ends = [scaled for end in super().interval(measures) or () if (scaled := self._scale(end)) is not None]
+        return (min(ends), max(ends)) if len(ends) == 2 else None
 
 
 class _CalibrationError(Metric):
@@ -96,25 +95,6 @@ class _CalibrationError(Metric):
 
     def value(self, measures: Sequence[Measure]) -> float | None:
         return calibration_error([pair for measure in measures for pair in measure.value], self._method)
-
-
-class _Perplexity(Metric):
-    """By row and not by token, as in lm-evaluation-harness."""
-
-    can_be_headline = False
-
-    def measure(self, question: Question, grades: Grades) -> Measure:
-        logprobs = [grade.counts["perplexity"][0] for grade in grades if grade and grade.counts]
-        return Measure(fmean(logprobs) if logprobs else None, len(logprobs), grades.count(None))
-
-    def value(self, measures: Sequence[Measure]) -> float | None:
-        return _perplexity(fmean(measure.value for measure in measures))
-
-    def interval(self, measures: Sequence[Measure]) -> Interval | None:
-        if not (of_mean := unbounded_interval(counts_of(measures))):
-            return None
-        low, high = _perplexity(min(of_mean[1], 0)), _perplexity(of_mean[0])
-        return (low, high) if low and high else None
 
 
 class _CorpusLoss(Pooled):
@@ -137,4 +117,4 @@ class _CorpusLoss(Pooled):
 
 
 def _perplexity(logprob: float) -> float | None:
-    return math.exp(-logprob) if -logprob < _LARGEST_EXPONENT else None
+    return math.exp(-min(logprob, 0)) if -logprob < _LARGEST_EXPONENT else None

@@ -161,12 +161,12 @@ class Mean(Metric):
         low, high = (total + missing * lowest) / (graded + missing), (total + missing) / (graded + missing)
         return Measure(total / graded if graded else None, graded, missing, low, high)
 
-    def value(self, measures: Sequence[Measure]) -> float:
+    def value(self, measures: Sequence[Measure]) -> float | None:
         weights = [measure.graded for measure in measures] if self._by_answer else None
         return self.clip(fmean([measure.value for measure in measures], weights))
 
     def interval(self, measures: Sequence[Measure]) -> Interval | None:
-        values = counts_of(measures)
+        values = effective_counts([measure.value for measure in measures], clusters_of(measures))
         if self._is_share:
             return mean_estimate(values, measures[0].graded + measures[0].missing).interval
         return self.interval_of(values)
@@ -276,11 +276,6 @@ def _inner_grades(grades: Grades, name: str) -> Iterator[Grade | None]:
 
 def clusters_of(measures: Sequence[Measure]) -> list[str | None]:
     return [measure.cluster for measure in measures]
-
-
-def counts_of(measures: Sequence[Measure]) -> dict[float, float]:
-    """How often each value occurs, for an interval: questions of one cluster count for less."""
-    return effective_counts([measure.value for measure in measures], clusters_of(measures))
 
 
 def with_value(measures: Sequence[Measure]) -> list[Measure]:

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 from itertools import pairwise
 
 import pytest
@@ -13,7 +14,7 @@ import evalspec
 from evalspec.importer.from_harness.conversion import convert
 from evalspec.report import tables
 from evalspec.report.loading import boards_in_turn
-from evalspec.report.overview import overview
+from evalspec.report.overview import Overview
 from evalspec.report.steps import in_order, series_of
 from evalspec.results.difference import Difference, average_difference, corrected
 from evalspec.results.suites import compare_suites, is_suite, open_suite
@@ -35,7 +36,7 @@ def grade(project):
 
 
 def taken(project, kind=None):
-    return overview(boards_in_turn(runs_below(project.path)), average=kind)
+    return Overview(boards_in_turn(runs_below(project.path)), kind=kind)
 
 
 def right(count, size=40):
@@ -50,12 +51,12 @@ def test_the_average_is_ranked_and_a_note_says_who_has_none(project, grade):
     grade("broken", one=right(31), two="e" + right(30, 39))
     grade("trial", "limit=3", one=right(31), two=right(30))
     table = taken(project)
-    assert {name: (own.value, own.place) for name, own in table.averages.models.items()} == {
+    assert {name: (own.value, table.averages.mark(name)) for name, own in table.averages.scores.items()} == {
         "best": (0.75, "best"),
         "near": (pytest.approx(0.725), "tied"),
         "far": (0.625, ""),
     }
-    assert table.averages.notes == [
+    assert table.notes == [
         "broken has no average: it is incomplete on two.",
         "lacking has no average: it lacks two.",
         "trial has no average: it has only a part of one, two.",
@@ -66,7 +67,7 @@ def test_the_average_is_ranked_and_a_note_says_who_has_none(project, grade):
 
 def test_the_csv_has_the_average_of_the_kind_that_is_asked_for(project, grade):
     grade("m", one=right(3, 4), two=right(2, 10))
-    assert taken(project).averages.models["m"].value == pytest.approx(0.475)
+    assert taken(project).averages.scores["m"].value == pytest.approx(0.475)
     project("report", "runs", "--to", "t.csv", "--average", "questions")
     *_, row = csv.DictReader((project.path / "t.csv").read_text().splitlines())
     assert (row["benchmark"], row["samples"], float(row["value"])) == ("average", "14", pytest.approx(5 / 14))
@@ -75,8 +76,8 @@ def test_the_csv_has_the_average_of_the_kind_that_is_asked_for(project, grade):
 def test_a_benchmark_under_two_gradings_is_not_counted_twice(project, grade):
     grade("m", one="10", two="11")
     grade("m", "template=includes", one="10")
-    averages = taken(project).averages
-    assert not averages.models and "has the questions of another column" in averages.notes[0]
+    table = taken(project)
+    assert not table.averages and "has the questions of another column" in table.notes[0]
 
 
 @pytest.mark.parametrize(("weighting", "figure"), [("", 5 / 14), (", weight_by_size: false", 0.475)])
@@ -92,7 +93,7 @@ def test_an_imported_group_gives_the_harnesss_figure(project, serve, monkeypatch
     for name, text in convert(project.path / "tasks", project.path / "out").files.items():
         project.write(f"out/{name}", text)
     evalspec.run_suite("out/both.yaml", model(serve(add)))
-    assert taken(project).averages.models["m"].value == pytest.approx(figure)
+    assert taken(project).averages.scores["m"].value == pytest.approx(figure)
 
 
 @pytest.mark.parametrize(
@@ -134,9 +135,9 @@ def test_each_training_run_of_a_report_has_its_own_curve_and_drops(project, serv
     for training, step, endpoint in (("a", 1, good), ("b", 2, bad), ("a", 3, good), ("b", 4, bad), ("a", 5, bad)):
         evalspec.run(spec, model(endpoint, name.format(training, step)))
     table = taken(project)
-    curves = {curve.series: [point.step for point in curve.points] for curve in table.curves}
+    curves = {curve.series: list(curve.steps.values()) for curve in table.curves}
     assert curves == {"a": [1, 3, 5], "b": [2, 4]}
-    assert [(drop.before[-1], drop.after[-1]) for drop in table.drops] == [("3", "5")]
+    assert [re.search(r"(.) to \S*(.), ", drop).groups() for drop in table.drops] == [("3", "5")]
 
 
 def test_a_sweep_and_its_reports_list_only_the_real_drop(project, serve):

@@ -17,7 +17,7 @@ from recorded import grade_in, marked
 from evalspec.report import tables
 from evalspec.report.boards import boards
 from evalspec.report.names import model_names
-from evalspec.report.overview import overview
+from evalspec.report.overview import Overview
 from evalspec.store.catalog import runs_below
 from evalspec.store.run import open_runs
 
@@ -40,7 +40,7 @@ def records(text):
 
 def taken(project):
     """The overview of the project's runs, in this process."""
-    return overview(boards(open_runs(runs_below(project.path))))
+    return Overview(boards(open_runs(runs_below(project.path))))
 
 
 def rendered_cells(text):
@@ -77,7 +77,7 @@ def test_each_format_has_intervals_the_best_its_ties_and_tags(project, grade):
     latex = table(project, "tex")
     for part in (r"\textbf{90.0\%}", r"\underline{85.0\%}", "69.9--97.2", r"partial} 100.0\%", "as if the rest were"):
         assert part in latex
-    assert tables.terminal_rows(overview(boards(open_runs(runs_below(project.path)))))[4:] == [
+    assert tables.terminal_rows(Overview(boards(open_runs(runs_below(project.path)))))[4:] == [
         ["step-900", "50.0%", "85.0% ≈ tied", "67.5%"],
         ["", "9.5% to 90.5%", "64.0% to 94.8%", "31.8% to 100.0%"],
         ["step-1000", "-", "90.0% best", "-"],
@@ -135,14 +135,14 @@ def test_only_runs_of_about_the_same_questions_are_ranked(project, grade, overri
     grade("b", [marked("0" * 20)], overrides[1])
     found = taken(project)
     assert len(found.boards) == 1
-    assert [score.place for _, _, score in found.scores()] == places
+    assert [column.mark(model) for model, column, _ in found.taken()] == places
 
 
 def test_two_draws_with_a_few_questions_in_common_are_no_tie(project, grade):
     grade("a", [marked("1" * 100)], "limit=20", "seed=1")
     grade("b", [marked("0" * 100)], "limit=20", "seed=2")
     found = taken(project)
-    assert [score.place for _, _, score in found.scores()] == ["best", ""]
+    assert [column.mark(model) for model, column, _ in found.taken()] == ["best", ""]
     assert tables.notes(found) == ["b on spec has too few questions in common with the best to be tested against it."]
 
 
@@ -162,7 +162,7 @@ def test_a_note_says_when_many_replies_had_no_answer(project, grade):
 def test_checkpoints_whose_paths_end_alike_get_a_row_each(project, grade):
     grade("a", [marked("11")], "model=/home/me/run1/final")
     grade("b", [marked("00")], "model=/home/me/run2/final")
-    assert [(model, score.value) for model, _, score in taken(project).scores()] == [
+    assert [(model, score.value) for model, _, score in taken(project).taken()] == [
         ("run1/final", 1),
         ("run2/final", 0),
     ]
@@ -189,7 +189,7 @@ def test_a_class_that_gives_one_model_no_fraction_still_ranks_them_all_by_score(
     spec = project.spec(sums(30), "template: some:Own\n")
     lines = project("run", spec, "-m", "model=python:some:near,python:some:right").stdout.splitlines()
     assert "score" in lines[0] and "right" in lines[1] and "best" in lines[1] and "worse" in lines[2]
-    assert [(board.metric, score.value, score.place) for _, board, score in taken(project).scores()] == [
+    assert [(column.metric, run.value, column.mark(model)) for model, column, run in taken(project).taken()] == [
         ("score", 0.5, ""),
         ("score", 1, "best"),
     ]

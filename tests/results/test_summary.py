@@ -9,7 +9,7 @@ from project import ROOT, add, model, number_in, sums
 from recorded import grade_in, marked
 
 from evalspec.report.boards import boards
-from evalspec.report.overview import overview
+from evalspec.report.overview import Overview
 from evalspec.results.summary import summarize
 from evalspec.store.run import open_run, open_runs
 
@@ -29,9 +29,9 @@ def test_ten_answers_to_a_hundred_questions_are_incomplete(project):
 
 
 def test_unanswered_questions_count_as_wrong_in_a_ranking(grade):
-    table = overview(boards(open_runs([grade("lucky", "1" * 60), grade("whole", "1" * 70 + "0" * 30)])))
-    lucky, whole = (score for _, _, score in table.scores())
-    assert (lucky.entry.standing, whole.place) == (pytest.approx(0.6), "best") and "incomplete" in lucky.entry.tags
+    table = Overview(boards(open_runs([grade("lucky", "1" * 60), grade("whole", "1" * 70 + "0" * 30)])))
+    (_, column, lucky), _ = table.taken()
+    assert (lucky.standing, column.mark("whole")) == (pytest.approx(0.6), "best") and "incomplete" in lucky.tags
 
 
 @pytest.mark.parametrize(("a", "b", "code"), [(70, 70, 1), (100, 70, 1), (70, 100, 0)])

@@ -11,6 +11,7 @@ from evalspec.report.formatting import amount, dollars
 from evalspec.report.html.analysis import Cell, Table, score_cell
 from evalspec.report.html.leaderboard import COLORS, Leaderboard, Mark
 from evalspec.report.overview import Overview
+from evalspec.report.tables import Score
 from evalspec.support.containers import grouped
 
 _MOST_TICKS = 8
@@ -82,8 +83,7 @@ def cost(board: Leaderboard) -> Chart | None:
         counts, headline = entry.summary.counts, entry.summary.headline
         spent = 1000 * (used.usd or 0) if priced else (used.input_tokens or 0) + (used.output_tokens or 0)
         each = spent / (counts.graded + counts.ungraded)
-        score = headline.value or 0
-        series.append((board.marks[entry], [Point(each, score, headline.interval or (score, score))]))
+        series.append((board.marks[entry], [_point(each, entry)]))
         rows.append((entry, [score_cell(entry, headline.metric), Cell(dollars(each) if priced else amount(each))]))
     costs = [points[0].x for _, points in series]
     if 0 < min(costs) < max(costs) / _LOG_RATIO:
@@ -96,20 +96,25 @@ def cost(board: Leaderboard) -> Chart | None:
 def over_steps(overview: Overview) -> Iterator[Chart]:
     """One for the average and one for each benchmark, with a curve for each training run."""
     marks = series_marks(overview)
-    steps = [point.step for curve in overview.curves for point in curve.points]
+    steps = [step for curve in overview.curves for step in curve.steps.values()]
     x = _axis("step", _steps(min(steps), max(steps)), _short)
-    for title, curves in grouped(overview.curves, lambda curve: curve.title).items():
+    for column, curves in grouped(overview.curves, lambda curve: curve.column).items():
         series = [
-            (marks[curve.series], [Point(point.step, point.value, point.interval) for point in curve.points])
+            (marks[curve.series], [_point(step, column.scores[model]) for model, step in curve.steps.items()])
             for curve in curves
         ]
-        yield Chart(x, _scores(title, series), series)
+        yield Chart(x, _scores(column.title, series), series)
 
 
 def series_marks(overview: Overview) -> dict[str, Mark]:
     """Letters stand for checkpoints, so several training runs get numbers."""
     names = dict.fromkeys(curve.series for curve in overview.curves)
     return {name: Mark(str(at + 1) if len(names) > 1 else "", at % COLORS) for at, name in enumerate(names)}
+
+
+def _point(x: float, score: Score) -> Point:
+    y = score.value or 0
+    return Point(x, y, score.interval or (y, y))
 
 
 def _curve(entry: Entry) -> list[Point]:

@@ -6,13 +6,13 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from evalspec.core.summary import Status
-from evalspec.report.average import Averages
-from evalspec.report.boards import Board, Entry, rank
+from evalspec.report.average import Average
+from evalspec.report.boards import Board, Column, Entry, rank
 from evalspec.report.formatting import counted, percent, span
 from evalspec.report.names import shareable, with_detail
 from evalspec.report.notes import cautions
 from evalspec.report.overview import Overview
-from evalspec.results.difference import Gap
+from evalspec.results.difference import Difference
 from evalspec.results.pairing import caveats, pair
 from evalspec.stats.groups import GroupNames
 from evalspec.support.ordering import natural_key
@@ -29,12 +29,12 @@ class Mark(NamedTuple):
 def marks_of(table: Overview) -> dict[Entry, Mark]:
     """A model has one letter and one colour throughout. Its further runs of a benchmark are A2, A3 and so on."""
     marks = {}
-    for position, row in enumerate(table.models.values()):
-        letter, color = _letter(position), position % COLORS
-        for score in row.values():
-            marks[score.entry] = Mark(letter, color)
-            others = sorted(score.others, key=lambda entry: natural_key(entry.detail))
-            marks |= {entry: Mark(f"{letter}{number}", color) for number, entry in enumerate(others, 2)}
+    positions = {model: position for position, model in enumerate(table.models)}
+    for model, _, taken in table.taken():
+        letter, color = _letter(positions[model]), positions[model] % COLORS
+        marks[taken] = Mark(letter, color)
+        others = sorted(table.others[taken], key=lambda entry: natural_key(entry.detail))
+        marks |= {entry: Mark(f"{letter}{number}", color) for number, entry in enumerate(others, 2)}
     return marks
 
 
@@ -127,16 +127,16 @@ class Leaderboard:
         return next(named, "/".join(folders))
 
 
-def result_of_average(averages: Averages) -> str:
-    best, *others = sorted(averages.models, key=lambda model: -averages.models[model].value)
+def result_of_average(averages: Column[Average]) -> str:
+    (best, average), *others = sorted(averages.scores.items(), key=lambda item: -item[1].value)
     if not others:
-        return f"{best} is the only model with an average, {percent(averages.models[best].value)}."
-    sentence = f"{best} ranks first with {percent(averages.models[best].value)} ({averages.metric})."
-    gap = averages.models[others[0]].gap
-    return f"{sentence} {_against_first(others[0], gap)}" if gap else sentence
+        return f"{best} is the only model with an average, {percent(average.value)}."
+    sentence = f"{best} ranks first with {percent(average.value)} ({averages.metric})."
+    gap = averages.places[others[0][1]].gap
+    return f"{sentence} {_against_first(others[0][0], gap)}" if gap else sentence
 
 
-def _against_first(name: str, gap: Gap) -> str:
+def _against_first(name: str, gap: Difference) -> str:
     is_ahead = gap.difference > 0  # as it can be on the questions that both have
     size, *ends = (f"{100 * (each if is_ahead else 0 - each):.1f}" for each in (gap.difference, *gap.interval))
     side, interval = ("ahead on shared questions", ends) if is_ahead else ("behind", ends[::-1])
