@@ -50,7 +50,8 @@ class Metrics:
         has_scores = run.metrics.headline is None and any(
             result.verdict and result.verdict.score is not None for _, results in run.results() for result in results
         )
-        columns = dict.fromkeys(column for question in run.questions if question.groups for column in question.groups)
+        questions = run.questions if run.settings.group_by else ()
+        columns = dict.fromkeys(column for question in questions for column in question.groups or ())
         return cls(run.settings, run.metrics, columns, has_scores=has_scores)
 
     def __getitem__(self, name: str) -> Metric:

@@ -25,7 +25,7 @@ def summarize(run: StoredRun) -> Summary:
     tally = _Tally(run)
     # A run starts with a summary of nothing, to which its questions add only the names of their groups.
     has_records = run.ledger.answers.index or run.ledger.turns.index
-    is_blank = not (has_records or any(question.groups for question in run.questions))
+    is_blank = not (has_records or settings.group_by)
     for question, results in () if is_blank else run.results():
         verdicts = []
         for rollout, (answer, grade) in enumerate(results):
@@ -41,7 +41,8 @@ def summarize(run: StoredRun) -> Summary:
     counts.samples, counts.rollouts = len(run.questions), settings.rollouts
     counts.planned = counts.samples * counts.rollouts
     counts.pending = counts.planned - counts.graded - counts.errors - counts.ungraded
-    unattached = [question.id for question in run.questions if question.unattached]
+    with_files = run.questions if settings.data.fields.files or run.is_old else ()
+    unattached = [question.id for question in with_files if question.unattached]
     counts.unattached, counts.reused, counts.unanswered = len(unattached), saved.counts.reused, saved.counts.unanswered
     missing = counts.expected - counts.graded
     status = Status.INCOMPLETE if saved.status is Status.COMPLETE else saved.status
