@@ -48,10 +48,9 @@ class VisitSettings(Block, frozen=True):
     model: ModelSettings | None = None
     """A model that summarises each page for the call's goal, with the same keys as model."""
     sampling: Sampling | None = None
-    """Generation settings of that model, with the same keys as sampling."""
+    """That model's sampling keys."""
     prompt: PathOrName | None = None
-    """A Jinja file that asks for the summary, or summary for the shipped one. Without model, the model under test
-    writes it."""
+    """A Jinja file that asks for the summary, or summary (shipped). Without model, the model under test writes it."""
 
 
 class ReadFileSettings(Block, frozen=True):
@@ -83,7 +82,7 @@ class McpSettings(Block, frozen=True):
     api_key_env: Variable | None = None
     """The variable that holds its bearer token."""
     shared: bool = False
-    """All rollouts use one session, which suits a server without state. By default each has its own."""
+    """One session for all rollouts, for a server without state. By default each has its own."""
     timeout: Seconds = 300
     """Seconds for a call."""
 
@@ -122,13 +121,13 @@ class AgentSettings(Block, frozen=True):
     shorthand = "preset"
 
     tools: Annotated[list[Tool], Meta(min_length=1), REQUIRED] = []
-    """Each tool's name, alone or with its settings. With an environment or a user, there need be none."""
+    """Each tool's name, alone or with settings. Optional with an environment or a user."""
     preset: Text | None = None
     """A file in agent/, beside the spec or shipped, such as research."""
     protocol: Literal["native", "tags"] = "native"
     """The API's own tool calling, or DeepResearch's text tags."""
     prompt: PathOrName | None = None
-    """A Jinja file with the agent's system prompt, or the name of a shipped one. By default that of the protocol."""
+    """The system prompt: a Jinja file, or a shipped one's name. By default the protocol's."""
     no_answer: Literal["stop", "ask_again"] = "stop"
     """What follows a turn with neither a call nor <answer>, under protocol: tags."""
     cache: CacheSettings | None = None
@@ -147,7 +146,7 @@ class UserSettings(Block, frozen=True):
     model: ModelSettings
     """The model that plays the user, with the same keys as model."""
     sampling: Sampling | None = None
-    """Generation settings of that model, with the same keys as sampling."""
+    """That model's sampling keys."""
     prompt: PathOrName = "user"
     """A Jinja file with its system prompt, on brief, stop and row, or user for the shipped one."""
     opening: Verbatim = "Hi! How can I help you today?"

@@ -17,8 +17,7 @@ class SolutionSettings(Block, frozen=True):
     run: Verbatim
     """The command that solves the task."""
     copy: Copies = {}
-    """Files or folders to copy in first, each with its path in the container. A row that has none of them has no
-    solution."""
+    """Files or folders to copy in first, each with its path in the container. A row with none has no solution."""
     env: Variables = {}
     """More environment variables for the command."""
 
@@ -31,8 +30,7 @@ class VerifySettings(Block, frozen=True):
     copy: Copies = {}
     """Files or folders to copy in once the agent has ended, each with its path in the container."""
     reward: Verbatim | Annotated[list[Verbatim], Meta(min_length=1)] | None = None
-    """The file to which the command writes its reward, or several, of which the first that exists counts. Without it,
-    exit code 0 is 1."""
+    """The file of the command's reward, or several, of which the first that exists counts. Unset, exit code 0 is 1."""
     timeout: Seconds | Verbatim = 600
     """Seconds for the command."""
     env: Variables = {}
@@ -53,7 +51,7 @@ class EnvironmentSettings(Block, frozen=True):
     image: Verbatim | None = None
     """The container's image. This and the texts below may be Jinja on the row."""
     build: Verbatim | None = None
-    """A folder with a Dockerfile, to build the image from, for a row without an image."""
+    """A folder with a Dockerfile, for a row without an image."""
     build_network: bool | None = None
     """Whether the build has a network. By default it has one if the container does."""
     build_timeout: Seconds | Verbatim = 3600
@@ -61,7 +59,7 @@ class EnvironmentSettings(Block, frozen=True):
     network: bool | Verbatim = False
     """Whether the container has a network."""
     workdir: Verbatim | None = None
-    """The folder in which commands start. By default the image's."""
+    """Where commands start. By default the image's folder."""
     user: Verbatim | None = None
     """Who runs the agent's commands, the solution and collect. By default the image's user."""
     env: Variables = {}
