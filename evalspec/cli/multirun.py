@@ -15,7 +15,7 @@ from evalspec.report.formatting import first_of, graded, one_line, percent, span
 from evalspec.report.loading import boards_in_turn
 from evalspec.report.names import with_detail
 from evalspec.report.notes import nothing_new, warnings
-from evalspec.report.overview import Overview, overview
+from evalspec.report.overview import Overview
 from evalspec.report.steps import series_of, stated_steps
 from evalspec.runner.flags import Flags
 from evalspec.store.run import open_runs
@@ -68,7 +68,7 @@ def _overview(jobs: list[Job]) -> Overview:
             entry.name = with_detail(entry.name, by_path[entry.run.path].variant)
         return board
 
-    table = overview(map(named_by_job, boards_in_turn(list(by_path))), wanted=by_path.keys())
+    table = Overview(map(named_by_job, boards_in_turn(list(by_path))), wanted=by_path.keys())
     if absent := {job.benchmark for job in jobs} - {job.benchmark for job in by_path.values()}:
         table.leave_out_average(f"There is no average, since no model has a run of {first_of(sorted(absent), 3)}.")
     return table
