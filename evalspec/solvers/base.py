@@ -1,7 +1,7 @@
 """What the runner asks of a solver, and the Rollout through which solvers and graders pay for anything."""
 
 import json
-import random
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -25,8 +25,6 @@ from evalspec.data.attachments import fingerprint
 from evalspec.models.model import Model
 from evalspec.support.errors import RolloutError
 from evalspec.support.jsonio import digest
-
-_IDS = random.Random()  # not the shared one, which a user's code may seed
 
 
 class Undecided(RolloutError):
@@ -145,4 +143,4 @@ def planned_key(key: str) -> str:
 
 
 def new_answer(key: str, **fields: Any) -> Answer:
-    return Answer(FORMAT, f"{_IDS.getrandbits(64):016x}", key, time.time(), **fields)
+    return Answer(FORMAT, os.urandom(8).hex(), key, time.time(), **fields)
