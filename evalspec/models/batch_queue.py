@@ -84,8 +84,7 @@ class BatchQueue:
         # Set once the service has said that its queue is full. Batches then go one at a time.
         self._size_that_fits: int | None = None
 
-    async def open(self, resources: AsyncExitStack) -> None:
-        await self._api.open(self._setup.timeout, resources)
+    def open(self, resources: AsyncExitStack) -> None:
         resources.push_async_callback(self._close)
         self._start(self._gather())
         self._start(self._release_on_halt())

@@ -5,17 +5,15 @@ import io
 import math
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Collection
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
-from yarl import URL
 
-from evalspec.models.connection import Connection, proxy_for
+from evalspec.models.connection import Connection
 from evalspec.models.faults import RETRIED, Fault, Kind
 from evalspec.models.provider import RECEIPTS
 from evalspec.support import jsonio
@@ -153,14 +151,6 @@ class BatchApi:
     def __init__(self, connection: Connection, url: str, outage: float) -> None:
         self._connection, self._url, self._outage = connection, url, outage
 
-    async def open(self, timeout: float, resources: AsyncExitStack) -> None:
-        # The timeout is for silence, since a file can take long.
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._connection.tls, force_close=True),
-            timeout=aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout),
-        )
-        self._session = await resources.enter_async_context(session)
-
     async def upload(self, content: bytes) -> str:
         """The id of a new file of requests."""
 
@@ -197,7 +187,7 @@ class BatchApi:
         return await self._retried(lambda: self._read(Job, "GET", f"/batches/{batch_id}"))
 
     async def lines(self, file_id: str) -> list[Line]:
-        content = await self._retried(lambda: self._send("GET", f"/files/{file_id}/content"))
+        content = await self._retried(lambda: self._connection.call("GET", self._url, f"/files/{file_id}/content"))
         lines = list(filter(None, map(_read_line, io.BytesIO(content))))
         # A gateway's page in place of the file is no reason to pay for all its requests again.
         if not lines and content.strip() and not content.lstrip().startswith((b'{"id"', b'{"custom_id"')):
@@ -207,45 +197,21 @@ class BatchApi:
     async def _find(self, receipt: Receipt) -> Job | None:
         for wait in (0, _SECONDS_TO_APPEAR):
             await asyncio.sleep(wait)
-            async for job in self._newest_first():
-                if job.input_file_id == receipt.file_id:
-                    return job
-                if job.created_at < receipt.at - _CLOCK_SECONDS:
+            query = {"limit": "100"}
+            while (page := await self._read(_Page, "GET", "/batches", params=query)).data:  # the newest first
+                if found := next((job for job in page.data if job.input_file_id == receipt.file_id), None):
+                    return found
+                if page.has_more is False or page.data[-1].created_at < receipt.at - _CLOCK_SECONDS:
                     break
+                query["after"] = page.data[-1].id
         return None
 
-    async def _newest_first(self) -> AsyncIterator[Job]:
-        query = {"limit": "100"}
-        while True:
-            page = await self._read(_Page, "GET", "/batches", params=query)
-            for job in page.data:
-                yield job
-            if not page.data or page.has_more is False:
-                return
-            query["after"] = page.data[-1].id
-
     async def _read(self, kind: type[Result], method: str, path: str, **content: Any) -> Result:
-        body = self._connection.parse(200, {}, await self._send(method, path, **content))
+        body = self._connection.parse(200, {}, await self._connection.call(method, self._url, path, **content))
         try:
             return msgspec.convert(body, kind, strict=False)
         except msgspec.ValidationError as error:
             raise Fault(Kind.PASSING, f"its reply to {method} {path} cannot be read ({error})") from None
-
-    async def _send(self, method: str, path: str, **content: Any) -> bytes:
-        """One try, with the key and the headers of any other request to this model."""
-        base = URL(self._url)
-        target = base.with_path(base.path.rstrip("/") + path, keep_query=True)
-        headers = {name: value for name, value in self._connection.headers.items() if name != "Content-Type"}
-        try:
-            async with self._session.request(
-                method, target, headers=headers, proxy=proxy_for(self._url), allow_redirects=False, **content
-            ) as response:
-                data = await response.read()
-        except (aiohttp.ClientError, OSError) as error:
-            raise Fault(Kind.PASSING, f"the connection broke ({type(error).__name__}: {error})") from None
-        if not 200 <= response.status < 300:
-            raise self._connection.fault(response.status, response.headers, data)
-        return data
 
     async def _retried(self, call: Callable[[], Awaitable[Result]]) -> Result:
         backoff = Backoff(chain(_FIRST_PAUSES, repeat(_LONGEST_PAUSE)), self._outage)

@@ -119,6 +119,22 @@ class Connection:
             ) as response:
                 return self.parse(response.status, response.headers, await _read_whole(response.content))
 
+    async def call(self, method: str, url: str, path: str, **content: Any) -> bytes:
+        """The body of any other successful request, which may be a large file. Raises Fault."""
+        target, proxy = self._route(url, path)
+        headers = {name: value for name, value in self.headers.items() if name != "Content-Type"}
+        silence = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=self._setup.timeout)
+        try:
+            async with self._session.request(
+                method, target, headers=headers, proxy=proxy, allow_redirects=False, timeout=silence, **content
+            ) as response:
+                data = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise Fault(Kind.PASSING, f"the connection broke ({type(error).__name__}: {error})") from None
+        if not 200 <= response.status < 300:
+            raise self.fault(response.status, response.headers, data)
+        return data
+
     async def _read_stream(self, content: aiohttp.StreamReader, stream: Stream, timeout: asyncio.Timeout) -> bytes:
         """The body that the server would have sent without a stream."""
         while not (stream.is_over or stream.is_complete):

@@ -9,7 +9,6 @@ from typing import Any
 
 from evalspec.spec import schema
 from evalspec.store.run import StoredRun
-from evalspec.support.secrets import without_secrets
 from evalspec.support.services import prefix_of
 
 # By dotted key.
@@ -58,7 +57,7 @@ def bare_name(model: str) -> str:
 
 
 def grading_of(run: StoredRun) -> Conditions:
-    values = without_secrets(run.values)
+    values = run.shown_values
     has_judge = any(role.startswith("judge") for role in run.saved.provenance.roles)
     found = _grader(values if has_judge else values | {"judge": None})
     for check in values.get("checks") or ():
@@ -97,7 +96,7 @@ def asking_of(run: StoredRun) -> Conditions | None:
     """None for recorded answers, of which that is not known."""
     if is_recorded(run):
         return None
-    values = without_secrets(run.values)
+    values = run.shown_values
     fields, agent = run.settings.data.fields, values.get("agent")
     found = dict(
         _flat({key: values.get(key) for key in ("system", "few_shot", "agent", "environment", "user", "rollouts")})

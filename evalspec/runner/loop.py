@@ -1,7 +1,9 @@
 """The loop over a plan's rollouts: get the answer, store it, get the grade, store it."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,10 +13,13 @@ from evalspec.core.records import OVERFLOW, Answer, Grade, Prompt, Question, Sam
 from evalspec.core.summary import Status
 from evalspec.grading.grader import ungraded
 from evalspec.models.pool import Gate
+from evalspec.models.providers.batch import Batch
 from evalspec.runner.plan import prompt_of
 from evalspec.runner.recorder import RunRecorder
 from evalspec.runner.rollout import StoredRollout, answer_of
 from evalspec.solvers.base import Undecided, planned_key
+from evalspec.solvers.direct import Direct
+from evalspec.support.limits import BATCHED_AT_ONCE
 from evalspec.support.stages import next_stage
 
 
@@ -49,7 +54,13 @@ class Loop:
         return bool(self._solving and self._solving.load)
 
     async def run(self) -> None:
-        await self._work_through(self._tasks())
+        solver = self._plan.solver
+        # Once a budget is spent no rollout begins, and its paid reply would be left in the batch.
+        has_budget = self._recorder.meter.affordable("model") is not None
+        if type(solver) is Direct and solver.model.provider.is_batch and not has_budget:
+            await self._work_after_batches(solver, self._tasks())
+        else:
+            await self._work_through(self._tasks())
         if self._undecided:
             await self._work_through(iter(self._undecided))
 
@@ -75,6 +86,25 @@ class Loop:
         async with asyncio.TaskGroup() as group:
             for _ in range(min(workers, len(plan.questions) * plan.settings.rollouts)):
                 group.create_task(self._work(tasks))
+
+    async def _work_after_batches(self, solver: Direct, tasks: Iterator[Task]) -> None:
+        """A rollout waits for its batch before it begins, since one that has begun takes several times the memory."""
+        async with asyncio.TaskGroup() as group:
+            while sent := [(task, await self._send_ahead(solver, task)) for task in islice(tasks, BATCHED_AT_ONCE)]:
+                for task, outcome in sent:
+                    if outcome:
+                        await outcome
+                    group.create_task(self._work(iter([task])))
+                    await next_stage()  # so that earlier rollouts end, and make room
+
+    async def _send_ahead(self, solver: Direct, task: Task) -> Awaitable[object] | None:
+        model = solver.model
+        if isinstance(model.provider, Batch) and task.key not in self._ledger.answers.index:
+            with suppress(Halted, Exception):  # the rollout meets it again, and knows what to do
+                await model.start()
+                request = replace(solver.request(task.sample, task.prompt), key=task.key)
+                return model.provider.send_ahead(request, model.sampling.accepted)
+        return None
 
     async def _work(self, tasks: Iterator[Task]) -> None:
         claimed = self._ledger.claimed

@@ -22,6 +22,7 @@ from evalspec.store.ledger import Ledger
 from evalspec.store.log import check_format, decode_line
 from evalspec.support import jsonio
 from evalspec.support.errors import EvalspecError, log
+from evalspec.support.secrets import without_secrets
 
 
 class State(StrEnum):
@@ -95,6 +96,11 @@ class StoredRun:
     def wordings(self) -> dict[str, Wording]:
         """By id."""
         return {question.id: Wording.of(question.input) for question in self.questions}
+
+    @cached_property
+    def shown_values(self) -> dict[str, Any]:
+        """Masked once, since each run of a table is compared with each other."""
+        return dict(without_secrets(self.values))
 
     def result(self, question: Question, request: str) -> Result:
         answer = self.ledger.answers.get(request)

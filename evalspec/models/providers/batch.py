@@ -56,7 +56,7 @@ class Batch(Provider):
     async def open(self, resources: AsyncExitStack) -> None:
         await self._direct.open(resources)
         if self._queue:
-            await self._queue.open(resources)
+            self._queue.open(resources)
 
     def send_ahead(self, request: Request, settings: RequestSettings) -> Awaitable[object]:
         """Once this is done, `send` has the request's first outcome at hand."""
