@@ -1,5 +1,6 @@
 """Rows from data files. A format is one module with a `read` function, and an entry in one of the tables."""
 
+import functools
 import importlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ def _unpacked(path: str | Path) -> Path:
     return Path(path).with_suffix("") if str(path).lower().endswith(".gz") else Path(path)
 
 
+@functools.cache
 def stem_of(path: str | Path) -> str:
     """The file's name without its ending: "test" for test.jsonl.gz."""
     return _unpacked(path).stem

@@ -19,7 +19,6 @@ from evalspec.data.recorded.answers import answer_of, split_messages, with_promp
 from evalspec.data.recorded.chats import through_examples, through_question
 from evalspec.data.recorded.lookup import Lookup
 from evalspec.data.recorded.rollouts import Entry, match, rollouts_of, share_given
-from evalspec.data.sources import folder_of
 from evalspec.data.table import RowError, Table, as_id, read
 from evalspec.support.errors import EvalspecError
 from evalspec.support.jsonio import digest
@@ -159,7 +158,7 @@ class Recorded:
     def _entry(self, whole: Row, number: int, source: str, line: int) -> Entry | None:
         table = self._table
         answer = self._answer_of(whole)
-        own = FileRow(whole, stem_of(source), folder=folder_of(source))
+        own = FileRow(whole, stem_of(source), folder=self._lookup.folder_of(source))
         row = FileRow(whole, own.file, folder=own.folder)
         # With the reply in a column called "answer", that column is not the ideal as well.
         if prediction_column := find_column(whole, table.fields["prediction"].setting or ""):
