@@ -57,7 +57,7 @@ class Session:
         """A judge that has answered before is waited for when it is down, and not taken for a wrong setting."""
         for role, model in self._setup.models.items():
             if earlier := failed._setup.models.get(role):
-                model.watch.proven, model.watch.reached = earlier.watch.proven, earlier.watch.reached
+                model.watch.proven, model.pool.was_reached = earlier.watch.proven, earlier.pool.was_reached
 
     async def prepare(self, items: list[Item]) -> list[Pair]:
         """Checks the rows as a run does before any request, one batch at a time. Raises EvalspecError."""
