@@ -11,7 +11,7 @@ from evalspec.rules import calls
 from evalspec.rules.fences import code_of
 from evalspec.rules.folding import folded, folded_by_bfcl
 from evalspec.rules.reasoning import strip_reasoning
-from evalspec.rules.tags import unparsed_call
+from evalspec.rules.tags import Call, unparsed_call
 from evalspec.spec.load import Spec
 from evalspec.support.jsonio import digest
 
@@ -47,12 +47,13 @@ class Calls(Eval):
     def grade(self, sample: Sample, answer: Answer) -> Grade:
         if self._reader.grading.truncated == "wrong" and answer.termination == "truncated":
             return Grade(answer.id, False, extracted="", vote="")
-        listed = json.dumps([call._asdict() for call in self._calls_in(answer)], ensure_ascii=False, default=str)
+        made = [{"name": call.name, "arguments": call.arguments} for call in self._calls_in(answer)]
+        listed = json.dumps(made, ensure_ascii=False, default=str)
         grade = self._grade_calls(sample, answer, calls.calls_in_text(listed))
         grade.extracted = listed
         return grade
 
-    def _calls_in(self, answer: Answer) -> list[calls.Call]:
+    def _calls_in(self, answer: Answer) -> list[Call]:
         messages = answer.transcript or []
         if self._has_turns:  # only the last reply is the answer
             last_question = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=-1)
@@ -60,9 +61,9 @@ class Calls(Eval):
         listed = [call for message in messages for call in message.get("tool_calls") or ()]
         if not listed and self._reads_text:
             return calls.calls_in_text(code_of(answer.text))
-        return [calls.read_call(call) or calls.Call("", None) for call in listed]
+        return [calls.read_call(call) or Call("", None) for call in listed]
 
-    def _grade_calls(self, sample: Sample, answer: Answer, made: list[calls.Call]) -> Grade:
+    def _grade_calls(self, sample: Sample, answer: Answer, made: list[Call]) -> Grade:
         if answer.termination == "malformed_call":
             return Grade(answer.id, False, "the model's call is malformed", vote="")
         expected, functions = self._expected(sample), _functions(sample)

@@ -1,14 +1,11 @@
 """The mistakes in an `assert` that hold for every answer, and so can be refused before one is paid for."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from jinja2 import nodes
 
-from evalspec.support.cells import BadCell
 from evalspec.support.errors import did_you_mean
-from evalspec.support.templating import as_pattern
 
 _TYPES = {"answer": str, "context": str, "calls": list}
 _OF_A_CALL = ("name", "arguments")
@@ -30,13 +27,6 @@ def patterns(tree: Any) -> Iterator[nodes.Node]:
     for node in (tree, *tree.find_all(nodes.Filter)):
         if isinstance(node, nodes.Filter) and node.name in ("regex_search", "regex_replace"):
             yield from node.args[:1] or [named.value for named in node.kwargs if named.key == "pattern"]
-
-
-def check_pattern(pattern: object) -> None:
-    try:
-        re.compile(as_pattern(str(pattern)))
-    except (re.error, RecursionError, OverflowError) as error:
-        raise BadCell(f'"{pattern}" is no valid pattern ({error})') from None
 
 
 def _of_member(node: nodes.Getattr, *, is_called: bool) -> Iterator[str]:

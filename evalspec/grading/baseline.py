@@ -1,7 +1,7 @@
 """The answers of a stored run, as the other side of pairs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,8 +46,12 @@ class BaselineRun(Resource):
 
     def pair(self, samples: Sequence[Sample]) -> list[Sample]:
         """Keeps rows that share their words from taking each other's answers. Returns those that cannot be placed."""
+        by_input: dict[str, dict[str, set[str]]] = defaultdict(dict)  # each system message, with its sets of files
+        for sample in samples:
+            by_input[digest(sample.input)].setdefault(_system_of(sample), set()).add(digest(sample.files))
         by_id = []
-        for sample, alike in _with_alike(samples):
+        for sample in samples:
+            alike = by_input[digest(sample.input)]
             rows, own = self._with_input_of(sample), self._with_system_of(sample)
             systems = {row.system for row in rows.values()}
             if not own and not systems.isdisjoint(alike):
@@ -71,16 +75,8 @@ class BaselineRun(Resource):
         """Whether the ids are only row numbers, of files that are not those of the run."""
         if any(sample.id != str(sample.index) for sample in samples):
             return False
-        return _digest_of(dict.fromkeys(sample.source for sample in samples)) != self._data_digest
-
-
-def _with_alike(samples: Sequence[Sample]) -> Iterator[tuple[Sample, dict[str, set[str]]]]:
-    """Each sample, with the system messages of all that have its input, and the sets of attachments under each."""
-    alike: dict[str, dict[str, set[str]]] = defaultdict(dict)
-    for sample in samples:
-        alike[digest(sample.input)].setdefault(_system_of(sample), set()).add(digest(sample.files))
-    for sample in samples:
-        yield sample, alike[digest(sample.input)]
+        files = dict.fromkeys(Path(sample.source) for sample in samples)
+        return files_digest(filter(Path.is_file, files)) != self._data_digest
 
 
 def _name_of(sample: Sample) -> str:
@@ -97,8 +93,3 @@ def _system_in(answer: Answer, of_spec: str | None) -> str | None:
         return None
     text = text_of(answer.prompt[0]) if answer.prompt[0]["role"] == "system" else ""
     return "" if text == of_spec else text.strip()
-
-
-def _digest_of(files: Iterable[str]) -> str:
-    """As a run's provenance has it."""
-    return files_digest(filter(Path.is_file, map(Path, files)))

@@ -77,7 +77,7 @@ class Check(Resource):
         """The sample as this check's grader sees it, or None if the check skips it. Raises ValueError for a bad row."""
         if self._where and not self._read(self._where, _with_nulls(sample.row, self._where)):
             return None
-        if not self._assert_applies(sample.row) or not self._criterion_applies(sample.row):
+        if not self._has_what_it_reads(sample.row):
             return None
         given = self._own_or_rows_ideal(sample)
         ideal = given if self._template.compares == "json" and isinstance(given, list) else _without_blanks(given)
@@ -88,17 +88,14 @@ class Check(Resource):
             return None
         return replace(sample, ideal=ideal, fields=fields or None)
 
-    def _assert_applies(self, row: Row) -> bool:
+    def _has_what_it_reads(self, row: Row) -> bool:
         try:
-            return not self._assertion or self._assertion.applies_to(row)
-        except ValueError as error:
-            raise ValueError(f"for the check {self.name}, its assert cannot be evaluated: {error}") from None
-
-    def _criterion_applies(self, row: Row) -> bool:
-        try:
+            if self._assertion:
+                return self._assertion.applies_to(row)
             return not self._criterion or bool(self._criterion.sentence(row))
         except ValueError as error:
-            raise ValueError(f"for the check {self.name}, its criterion cannot be written: {error}") from None
+            fault = "assert cannot be evaluated" if self._assertion else "criterion cannot be written"
+            raise ValueError(f"for the check {self.name}, its {fault}: {error}") from None
 
     def _own_or_rows_ideal(self, sample: Sample) -> Any:
         row = as_shown(sample.row) if self._template.compares == "text" else sample.row

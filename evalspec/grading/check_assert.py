@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalspec.core.halt import Halted
-from evalspec.core.records import Answer, Grade, Message, Sample, passages_of, text_of
+from evalspec.core.records import Answer, Grade, Sample, passages_of
 from evalspec.data.fields import Row
 from evalspec.data.recorded.answers import split_messages
 from evalspec.grading.assertion import MEASURES, OF_THE_REPLY, VARIABLES, Assertion
@@ -15,7 +15,7 @@ from evalspec.grading.assertion_mistakes import mistakes
 from evalspec.grading.eval import Eval
 from evalspec.grading.setup import TemplateSetup
 from evalspec.models.providers import provider_of
-from evalspec.rules.tags import hosted_calls, native_calls, tagged_calls
+from evalspec.rules.tags import all_calls
 from evalspec.support import jsonio
 from evalspec.support.cells import BadCell
 from evalspec.support.errors import EvalspecError, did_you_mean
@@ -130,17 +130,11 @@ class AssertCheck(Eval):
                 raise Halted
             if self._author == "recorded" and not _records_calls(sample.row):
                 return None
-        return [call for said in answer.transcript or () if said["role"] == "assistant" for call in _calls_in(said)]
+        calls = (call for said in answer.transcript or () if said["role"] == "assistant" for call in all_calls(said))
+        return [{"name": call.name, "arguments": call.arguments} for call in calls]
 
     def _without_calls(self) -> str:
         return f"{self._place}: assert reads the tool calls, but {_NO_CALLS[self._author]}"
-
-
-def _calls_in(message: Message) -> list[dict[str, Any]]:
-    """`arguments` is null where they are unreadable, or the server kept them to itself."""
-    calls = native_calls(message) or [call for call in tagged_calls(text_of(message)) if call.written]
-    named = [(call.name, call.arguments) for call in calls] + [(name, None) for name in hosted_calls(message)]
-    return [{"name": name, "arguments": arguments} for name, arguments in named]
 
 
 def _written(calls: list[dict[str, Any]]) -> str:

@@ -54,19 +54,13 @@ class Reader:
         text = self._visible(answer.reply, is_cut_off)
         if answer.form == "tags" and (tagged := answer_tag(text)):
             return (self.pick(tagged) if self.pick else "").strip() or tagged.strip()
-        if self.pick and answer.form != "extracted":
-            text = _stated(self.pick, self.grading, text) if is_cut_off else self.pick(text)
-        return text.strip()
+        if not self.pick or answer.form == "extracted":
+            return text.strip()
+        if is_cut_off:
+            from evalspec.rules.cut_off import picked_from  # slow to import, and seldom needed
 
-
-def _stated(pick: Callable[[str], str], grading: Grading, reply: str) -> str:
-    """What the extractor may take from a reply that was cut off."""
-    from evalspec.rules import cut_off  # slow to import, and seldom needed
-
-    if isinstance(grading.extract, str):
-        return cut_off.stated_only(pick, grading.extract, reply)
-    patterns = [step.regex for step in (grading.extract, *grading.filters) if step and not isinstance(step, str)]
-    return cut_off.stated_match(pick, patterns, reply) if patterns else pick(reply)
+            return picked_from(text, self.pick, self.grading).strip()
+        return self.pick(text).strip()
 
 
 def _extractor_of(grading: Grading, spec: Spec) -> Callable[[str], str] | None:

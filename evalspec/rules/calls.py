@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from evalspec.rules.folding import folded
-from evalspec.rules.tags import tagged_calls
+from evalspec.rules.tags import Call, tagged_calls
 from evalspec.support.jsonio import loads
 
 # Among a parameter's allowed values, it says that the parameter may be left out.
@@ -40,13 +40,6 @@ _ARGUMENTS_GIVEN = r"""\(\s*+(?:\w++\s*+=(?!\s*+(?:\.\.\.|…|<))|[-\d"'\[{])|["
 
 Schema = Mapping[str, Any]
 Fold = Callable[[str], str]
-
-
-class Call(NamedTuple):
-    """`arguments` is None if they were no JSON object."""
-
-    name: str
-    arguments: dict[str, Any] | None
 
 
 class Function(NamedTuple):

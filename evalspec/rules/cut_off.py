@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
+from evalspec.rules.choice import choice
 from evalspec.rules.final_answer import final_answer
 from evalspec.rules.result import stated_number, statements
+from evalspec.settings.grading import Grading
 
 _CLAUSE_END = re.compile(
     r"(?<=[.!?]\s)|(?<=[\n。？！])|(?<!,)(?=,? (?:but|because|since|(?:al)?though|which|so|let me) )"
@@ -48,21 +50,21 @@ def stated_text(reply: str) -> str:
     return "\n".join(text for text in dict.fromkeys(kept) if text)
 
 
-def stated_only(pick: Callable[[str], str], name: str, reply: str) -> str:
-    """What the extractor of this name may take from the reply."""
-    match name:
+def picked_from(reply: str, pick: Callable[[str], str], grading: Grading) -> str:
+    """What the spec's extractor, `pick`, may take from the reply."""
+    match grading.extract:
         case "number" | "last_number":
             return stated_number(settled(reply), is_cut_off=True)
         case "final_answer":
             return pick(settled(reply))
         case "choice":
-            from evalspec.rules.choice import choice
-
             return choice(reply, is_cut_off=True)
-    return pick(reply)  # a box or an element, which counts only if it is complete
+    patterns = [step.regex for step in (grading.extract, *grading.filters) if step and not isinstance(step, str)]
+    # A box or an element counts only if it is complete, and so needs no care.
+    return _stated_match(pick, patterns, reply) if patterns else pick(reply)
 
 
-def stated_match(pick: Callable[[str], str], patterns: Sequence[str], reply: str) -> str:
+def _stated_match(pick: Callable[[str], str], patterns: Sequence[str], reply: str) -> str:
     r"""What a user's patterns may take. One with no label, such as \d+, would take any mention."""
     picked = pick(reply)
     if not _MENTION.fullmatch(picked.strip()):

@@ -1,13 +1,22 @@
 """Extractors pick the answer out of a reply: the last one if there are several, and "" if there is none."""
 
-import re
+import pkgutil
 from collections.abc import Callable
 
-from evalspec.rules.boxes import boxed
 from evalspec.rules.numbers import number_spans, plain_math
-from evalspec.rules.text import normalize, plain_typography, without_emphasis
-from evalspec.settings.grading import Pattern
+from evalspec.rules.text import compiled, normalize, plain_typography, without_emphasis
+from evalspec.settings.grading import Extractor, Pattern
 from evalspec.support.templating import as_pattern
+
+# Each is imported only if it is used, since some have many patterns and other runs should start soon.
+_NAMED: dict[Extractor, str] = {
+    "answer_tag": "evalspec.rules.extract:answer_tag",
+    "last_number": "evalspec.rules.extract:last_number",
+    "boxed": "evalspec.rules.boxes:boxed",
+    "final_answer": "evalspec.rules.final_answer:final_answer",
+    "number": "evalspec.rules.result:stated_number",
+    "choice": "evalspec.rules.choice:choice",
+}
 
 
 def cut_at(until: str | list[str], text: str) -> str:
@@ -39,10 +48,7 @@ def last_number(text: str) -> str:
 
 
 def _by_pattern(source: str) -> Callable[[str], str]:
-    try:
-        pattern = re.compile(as_pattern(source))
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"{source!r} is not a regular expression ({error})") from None
+    pattern = compiled(as_pattern(source))
     group = min(pattern.groups, 1)
 
     def last_match(text: str) -> str:
@@ -55,28 +61,6 @@ def _by_pattern(source: str) -> Callable[[str], str]:
     return lambda text: last_match(text) or last_match(without_emphasis(plain_typography(text)))
 
 
-def extractor(setting: str | Pattern) -> Callable[[str], str]:
-    """The function for a spec's grading.extract. Raises ValueError for a bad name or pattern."""
-    # Those with many patterns are imported only if they are used, so that other runs start sooner.
-    match setting:
-        case Pattern():
-            return _by_pattern(setting.regex)
-        case "answer_tag":
-            return answer_tag
-        case "boxed":
-            return boxed
-        case "last_number":
-            return last_number
-        case "final_answer":
-            from evalspec.rules.final_answer import final_answer
-
-            return final_answer
-        case "number":
-            from evalspec.rules.result import stated_number
-
-            return stated_number
-        case "choice":
-            from evalspec.rules.choice import choice
-
-            return choice
-    raise ValueError(f"{setting!r} is not an extractor")
+def extractor(setting: Extractor | Pattern) -> Callable[[str], str]:
+    """The function for a spec's grading.extract. Raises ValueError for a bad pattern."""
+    return _by_pattern(setting.regex) if isinstance(setting, Pattern) else pkgutil.resolve_name(_NAMED[setting])

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from evalspec.rules.locales import plain_scales
 from evalspec.rules.numbers import number_key, number_spans, plain_signs
@@ -39,6 +39,8 @@ _SPELT_WITH_SCALE = re.compile(
     r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]{3,5}teen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)(?: (?:hundred|thousand|[mb]illion|trillion)\b)+"
 )
+# Such wide ranges take milliseconds to compile, which an import should not cost.
+_SCRIPT_RUN = f"[{UNSPACED}]+|[^ {UNSPACED}]+"
 _TYPED_SIGNS = str.maketrans("♯⁺⁻²³", "#+-23", "^{}")
 _THE_LETTER_A = "A"  # Every other word is in lower case.
 # Two texts conflict where each has a sign that the other lacks, of one kind: comparisons, operations or currencies.
@@ -122,7 +124,7 @@ def _words(text: str) -> list[str]:
     letters = " ".join([*rest, text[done:]]).translate(_LETTERS)
     if "hundred" in letters or "thousand" in letters or "illion" in letters:
         letters = _SPELT_WITH_SCALE.sub(lambda found: found[0].replace(" ", ""), letters)  # two million is not two
-    words = letters.split() if letters.isascii() else _script_run().findall(letters)
+    words = letters.split() if letters.isascii() else re.findall(_SCRIPT_RUN, letters)
     without_articles = [word for word in words if word not in _ARTICLES]
     return [*without_articles, *numbers, *names] or words
 
@@ -145,9 +147,3 @@ def _take_names(text: str) -> tuple[str, list[str]]:
         return found["noun"] or found["nutrient"] or " "
 
     return _NAME.sub(take, text), names
-
-
-@cache
-def _script_run() -> re.Pattern[str]:
-    # Such wide ranges take milliseconds to compile, which an import should not cost.
-    return re.compile(f"[{UNSPACED}]+|[^ {UNSPACED}]+")

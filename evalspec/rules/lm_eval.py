@@ -1,12 +1,11 @@
 """The text rules of lm-evaluation-harness, quirks included. They take the reply and the ideal untouched."""
 
 import ast
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from evalspec.rules.text import NO_PUNCTUATION
+from evalspec.rules.text import NO_PUNCTUATION, compiled
 from evalspec.settings.grading import Filter
 
 NAME = "lm-eval"
@@ -31,7 +30,7 @@ def filter_chain(steps: Sequence[str | Filter]) -> Callable[[str], str]:
 
 
 def _regex(step: Filter) -> Callable[[str], str]:
-    pattern, match, fallback = _compiled(step.regex), step.match, step.fallback
+    pattern, match, fallback = compiled(step.regex), step.match, step.fallback
 
     def pick(text: str) -> str:
         matches = pattern.findall(text)
@@ -45,7 +44,7 @@ def _regex(step: Filter) -> Callable[[str], str]:
 
 def comparable(ignore: Sequence[str], *, ignore_case: bool, ignore_punctuation: bool) -> Callable[[str], str]:
     """What exact_match makes of a reply or an ideal before it compares them. Raises ValueError for a bad pattern."""
-    patterns = list(map(_compiled, ignore))
+    patterns = list(map(compiled, ignore))
     if not (patterns or ignore_case or ignore_punctuation):
         return str
 
@@ -73,10 +72,3 @@ def _texts_in(source: str) -> list[str] | None:
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None
     return items if isinstance(items, list) and all(isinstance(item, str) for item in items) else None
-
-
-def _compiled(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern.replace("\b", r"\b"))  # In YAML's double quotes, \b is a backspace.
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f'"{pattern}" is not a valid pattern ({error})') from None

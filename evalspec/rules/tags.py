@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from evalspec.core.records import Message, reasoning_field, text_of
 from evalspec.rules.reasoning import reasoning_of, strip_reasoning
 from evalspec.rules.source import parsed
-from evalspec.rules.text import holds
 from evalspec.support.jsonio import well_formed
 
 # The JSON5 parser is slow, so the calls of one message share this many characters of it.
@@ -101,7 +100,7 @@ def hosted_calls(message: dict[str, Any]) -> list[str]:
 
 def tagged_calls(reply: str) -> list[Call]:
     """The calls outside the reply's reasoning, empty ones too."""
-    if not holds(reply, "<tool_call>"):
+    if "<tool_call>" not in reply:
         return []
     blocks = [(found[1] or found[2]).strip() for found in _BLOCK.finditer(strip_reasoning(reply))]
     return [_call(block, _LENIENT_CHARS // len(blocks)) for block in blocks]
@@ -198,10 +197,14 @@ def _is_whole(arguments: re.Match[str], *, is_named: bool) -> bool:
     return (is_named or has_names) and bool(_AFTER_JSON.match(text, end))
 
 
+def all_calls(message: dict[str, Any]) -> list[Call]:
+    """Each call in the message, run or not. An empty pair of tags is no call, and a hosted one shows no arguments."""
+    calls = native_calls(message) or [call for call in tagged_calls(text_of(message)) if call.written]
+    return calls + [Call(name, None) for name in hosted_calls(message)]
+
+
 def called_tools(message: dict[str, Any], text: str) -> list[str]:
-    """The name of each call in a message with this text, run or not. An empty pair of tags is no call."""
-    calls = native_calls(message) or [call for call in tagged_calls(text) if call.written]
-    return [call.name or "unreadable" for call in calls] + hosted_calls(message)
+    return [call.name or "unreadable" for call in all_calls(message)]
 
 
 def _call(block: str, lenient_chars: int) -> Call:

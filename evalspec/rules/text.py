@@ -39,9 +39,12 @@ _EMPHASIS = re.compile(
 )
 
 
-def holds(text: str, marker: str) -> bool:
-    """`marker in text`, for a marker that starts with a rare character, which is ten times quicker to look for."""
-    return marker[0] in text and marker in text
+def compiled(pattern: str) -> re.Pattern[str]:
+    """A user's pattern. Raises ValueError."""
+    try:
+        return re.compile(pattern.replace("\b", r"\b"))  # In YAML's double quotes, \b is a backspace.
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f'"{pattern}" is not a valid pattern ({error})') from None
 
 
 def places(text: str, part: str) -> Iterator[int]:

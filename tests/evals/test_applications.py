@@ -13,6 +13,8 @@ from evalspec.cli import main
 from evalspec.models.response_paths import calls_at
 from evalspec.support.errors import EvalspecError
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 LOOKUP = {"name": "lookup", "arguments": {"order": 7}}
 AS_CHAT = {"id": "c", "type": "function", "function": {"name": "lookup", "arguments": '{"order": 7}'}}
 
@@ -85,7 +87,7 @@ def test_what_no_answer_could_pass_is_refused_before_asking(run, serve):
         "answer.lower().startwith('a')": 'Did you mean "startswith"?',
         "answer.length < 5": '"length", which is no method of answer',
         "answer.isdigit": "Add the brackets",
-        "answer | regex_search('(a')": '"(a" is no valid pattern',
+        "answer | regex_search('(a')": '"(a" is not a valid pattern',
         "calls[0].nmae == 'a'": 'Did you mean "name"?',
         "'a' in calls | map(attribute='tool')": 'reads "tool" of a call',
     }
@@ -93,7 +95,7 @@ def test_what_no_answer_could_pass_is_refused_before_asking(run, serve):
     with pytest.raises(EvalspecError) as refused:
         run(rows, {f"c{number}": {"assert": source} for number, source in enumerate(refusals)}, at=endpoint)
     assert [cause for cause in refusals.values() if cause not in str(refused.value)] == []
-    with pytest.raises(EvalspecError, match="is no valid pattern"):
+    with pytest.raises(EvalspecError, match="is not a valid pattern"):
         run(rows, {"c": {"assert": "answer | regex_search(row.pattern)"}}, at=endpoint)
     with pytest.raises(EvalspecError, match="only an application"):
         run(rows, {"c": {"assert": "response.ok"}}, *model(endpoint))

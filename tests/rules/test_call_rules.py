@@ -5,7 +5,8 @@ from itertools import permutations
 
 import pytest
 
-from evalspec.rules.calls import Call, calls_in_text, mistake, read_expected, read_functions
+from evalspec.rules.calls import calls_in_text, mistake, read_expected, read_functions
+from evalspec.rules.tags import Call
 
 
 def is_right(schema, allowed, *value):

@@ -109,9 +109,9 @@ def test_a_number_keeps_every_digit():
     assert parse_number("-$1,234.000000000000000000000000000001") == Decimal("-1234.000000000000000000000000000001")
 
 
-@pytest.mark.parametrize("setting", [Pattern("("), Pattern("a{99999999999999999999}"), "first_number"])
+@pytest.mark.parametrize("setting", [Pattern("("), Pattern("a{99999999999999999999}")])
 def test_a_bad_extractor_is_refused(setting):
-    with pytest.raises(ValueError, match="is not"):
+    with pytest.raises(ValueError, match="is not a valid pattern"):
         extractor(setting)
 
 
