@@ -1,25 +1,27 @@
-"""What a command would tell, without the half second that it takes to start one."""
+"""For tests of what a command grades: it runs in the test's own process, which saves starting one."""
 
-import contextlib
+import subprocess
 
 import pytest
+from project import Project
 
-import evalspec
-from evalspec.compiler import compile_spec
-
-
-def exported(project, summary):
-    """The rows of evalspec export."""
-    return list(evalspec.load_run(project.path / summary["path"]).rows())
+from evalspec.cli import main
+from evalspec.support.errors import log
 
 
-def compiled(project, spec, *overrides, recorded=()):
-    """The plan of evalspec validate, or with `recorded` files that of evalspec grade."""
-    with contextlib.chdir(project.path):
-        return compile_spec(spec, overrides, [str(file) for file in recorded], dry=True)
+@pytest.fixture
+def in_process(project, monkeypatch, capsys):
+    def call(project, *arguments, code=0):
+        capsys.readouterr()
+        with monkeypatch.context() as patch:
+            patch.setattr("os.environ", dict(project.env))
+            patch.setattr(log, "handlers", [])
+            patch.setattr(log, "propagate", True)
+            patch.chdir(project.path)
+            returned = main(list(map(str, arguments)))
+        stdout, stderr = capsys.readouterr()
+        assert returned == code, f"exit {returned}\n{stdout}\n{stderr}"
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(arguments, code, stdout, stderr)
 
-
-def refusal(project, spec, *overrides, recorded=()):
-    with pytest.raises(evalspec.EvalspecError) as caught:
-        compiled(project, spec, *overrides, recorded=recorded)
-    return str(caught.value)
+    monkeypatch.setattr(Project, "__call__", call)

@@ -3,9 +3,12 @@
 import json
 import math
 
+import pytest
 from project import model
 from pytest import approx
 from scorer import Scorer
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 VALUES = {" one": -1, " two": -2}
 ROWS = [{"input": "Count:", "ideal": " one two" * 400}, {"input": "Again:", "ideal": " one one"}]
@@ -24,5 +27,7 @@ def test_log_probabilities_are_pooled_over_tokens_and_over_bytes(project, serve)
     first, second = map(json.loads, file.read_text().splitlines())
     del first["tokens"]
     project.write(file, [first, second])
+    for mark in project.path.rglob(".graded-by"):  # which that release did not write either
+        mark.unlink()
     metrics = project.json(*command)["metrics"]
     assert (metrics["token_perplexity"], metrics["bits_per_byte"]) == (None, summary["metrics"]["bits_per_byte"])

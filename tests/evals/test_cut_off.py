@@ -6,8 +6,6 @@ import pytest
 from endpoint import chat
 from project import model
 
-from evalspec.cli import main
-
 GUESS = "Perhaps it is 5, or could it be 12"
 # For each reply, whether it is right for the ideal 12 when cut off.
 NUMBERS = {
@@ -67,12 +65,9 @@ CASES = [
 
 
 @pytest.mark.parametrize(("settings", "ideal", "replies"), CASES)
-def test_only_what_it_stated_counts(project, serve, monkeypatch, capsys, settings, ideal, replies):
-    monkeypatch.chdir(project.path)
+def test_only_what_it_stated_counts(project, in_process, serve, settings, ideal, replies):
     server = serve(lambda request: chat(request.last, "length"))
     project.write("rows.jsonl", [{"input": reply, "ideal": ideal} for reply in replies])
     project.write("spec.yaml", json.dumps({"template": "match", "data": "rows.jsonl"} | settings))
-    assert main(["run", "spec.yaml", *model(server), "sampling.max_tokens=20", "--json"]) == 0
-    assert main(["export", json.loads(capsys.readouterr().out)["path"]]) == 0
-    graded = map(json.loads, capsys.readouterr().out.splitlines())
+    graded = project.rows(project.json("run", "spec.yaml", *model(server), "sampling.max_tokens=20"))
     assert {row["input"]: row["correct"] for row in graded} == replies

@@ -5,6 +5,8 @@ import pytest
 from evalspec.compiler import compile_spec
 from evalspec.support.errors import EvalspecError
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 SPEC = "template: match\ngrading: {extract: choice}\n"
 
 

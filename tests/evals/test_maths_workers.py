@@ -6,8 +6,6 @@ import sys
 
 from project import model
 
-from evalspec.support.workers import MOST_WORKERS
-
 SPEC = "template: match\ngrading: {mode: math}\n"
 ROWS = [{"input": f"q{n}", "ideal": "1/2"} for n in range(8)]
 # Python runs this as it starts. Each worker notes its id, and the first few kill themselves as the system would.
@@ -33,7 +31,7 @@ def test_the_jobs_of_a_sweep_share_workers(project, serve):
     started, server = watch(project), serve(lambda request: r"\boxed{0.5}")
     project("run", "-m", project.spec(ROWS, SPEC), *model(server, "a,b,c,d"))
     assert len(server.requests) == 4 * len(ROWS)
-    assert 1 <= started() <= MOST_WORKERS
+    assert started() == 1
 
 
 def test_calls_from_python_share_workers_across_threads_and_event_loops(project, serve):
@@ -49,10 +47,17 @@ print([summary["metrics"]["accuracy"] for summary in (accuracy("a"), *ThreadPool
 """
     ran = subprocess.run([sys.executable, "-c", script], cwd=project.path, env=project.env, capture_output=True)
     assert json.loads(ran.stdout or "null") == [1, 1, 1], ran.stderr
-    assert 1 <= started() <= MOST_WORKERS
+    assert started() == 1
 
 
 def test_a_comparison_that_the_system_killed_is_tried_again(project, serve):
     started, server = watch(project, killed=2), serve(lambda request: r"\boxed{0.5}")
     summary = project.json("run", project.spec(ROWS[:1], SPEC), *model(server))
     assert (summary["metrics"]["accuracy"], started()) == (1, 3)
+
+
+def test_integers_need_no_worker(project, serve):
+    watch(project)
+    spec = project.spec([{"input": "a", "ideal": "025"}, {"input": "b", "ideal": "26"}], SPEC)
+    assert project.json("run", spec, *model(serve(lambda request: r"So \boxed{25}.")))["metrics"]["accuracy"] == 0.5
+    assert not (project.path / "workers.txt").exists()

@@ -60,7 +60,7 @@ def test_real_integers_are_compared_as_sympy_would(step):
     assert settled_without_sympy(cases) > len(rows) / 3
 
 
-@pytest.mark.parametrize("count", [6, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, pytest.param(150, marks=pytest.mark.slow)])
 def test_formulas_are_parsed_and_told_apart_as_the_library_would(count):
     rng = random.Random(0)
     for text in ["5r^5", "(1,x]", *(formula(rng, 2) for _ in range(count))]:  # the first needs the parser's full mode

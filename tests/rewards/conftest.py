@@ -1,0 +1,1 @@
+from in_process import in_process  # noqa: F401
