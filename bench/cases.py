@@ -82,8 +82,8 @@ def measure_memory(data: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100, metavar="N", help="of 40 cases each; default: 100")
-    parser.add_argument("--runs", type=int, default=3, metavar="N", help="runs to take the median of; default: 3")
+    parser.add_argument("--rows", type=int, default=60, metavar="N", help="of 40 cases each; default: 60")
+    parser.add_argument("--runs", type=int, default=1, metavar="N", help="runs to take the median of; default: 1")
     parser.add_argument("--only", choices=["speed", "memory"], help="memory needs 5 GB of temporary files")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("image", help="an image on this machine that has bash, ls and sleep")
     parser.add_argument("--engine", default="podman", help="default: podman")
-    parser.add_argument("--rollouts", type=int, default=200, metavar="N", help="default: 200")
+    parser.add_argument("--rollouts", type=int, default=40, metavar="N", help="default: 40")
     arguments = parser.parse_args()
     ours, one_exec = asyncio.run(seconds_a_command(arguments.engine, arguments.image))
     seconds, memory = asyncio.run(run_rollouts(arguments.engine, arguments.image, arguments.rollouts))

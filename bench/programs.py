@@ -56,7 +56,7 @@ def timed(work: Callable[[], None]) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, default=DATA, help="HumanEval.jsonl, from openai/human-eval")
-    parser.add_argument("--runs", type=int, default=5, metavar="N", help="runs to take the median of; default: 5")
+    parser.add_argument("--runs", type=int, default=3, metavar="N", help="runs to take the median of; default: 3")
     arguments = parser.parse_args()
     data = arguments.data.resolve()
     if not data.is_file():

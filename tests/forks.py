@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from project import Project
 
-_LOADED = ("aiohttp", "jinja2", "jsonschema", "mcp")
+_LOADED = ("evalspec.cli.run", "evalspec.compiler", "evalspec.solvers.agent", "aiohttp", "jinja2", "jsonschema", "mcp")
 
 
 @cache

@@ -244,7 +244,8 @@ def _fault_of_machine(reply: _Reply) -> str | None:
 async def _exchange(supervisor: Process, request: bytes, seconds: float) -> _Reply:
     assert supervisor.stdin and supervisor.stdout and supervisor.stderr
     async with asyncio.timeout(seconds):
-        supervisor.stdin.write(request)
+        with contextlib.suppress(RuntimeError):  # as uvloop says that it has ended, which its output will show
+            supervisor.stdin.write(request)
         # A command may print lines of its own first.
         async for line in supervisor.stdout:
             with contextlib.suppress(msgspec.DecodeError, asyncio.IncompleteReadError):

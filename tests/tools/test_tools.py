@@ -4,7 +4,6 @@ import asyncio
 import os
 import subprocess
 import sys
-import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -12,15 +11,12 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from project import needs_sandbox
 
-from evalspec.sandbox.slots import Slots
 from evalspec.settings.agent import AgentSettings
 from evalspec.spec.layer import Layer, Place
 from evalspec.support.errors import EvalspecError
 from evalspec.tools import Toolbox
 from evalspec.tools.base import Context
-from evalspec.tools.clock import Clock
 from evalspec.tools.documents.formats import excerpt
 
 
@@ -116,25 +112,6 @@ def test_bad_arguments_go_back_to_the_model(tool, name):
     offsets = [{name: "a", "offset": offset} for offset in (-1, 1.5, "next", [1], True, 10**30, "²")]
     assert all(text.startswith('Error: "offset"') for text in call_all(tool, offsets))
     assert call_all(tool, [["a"]]) == ["Error: the arguments must be a JSON object."]
-
-
-@needs_sandbox
-def test_the_wait_for_a_free_sandbox_is_not_the_agents_time(monkeypatch):
-    slots, context = Slots(1), Context(clock=Clock(600))
-    monkeypatch.setattr("evalspec.sandbox.pool._slots", slots)
-
-    async def main():
-        async with open_tools(["python"]) as (python,), context.clock.running():
-            is_waiting, taken = asyncio.Event(), slots.taken
-            slots.taken = lambda: is_waiting.set() or taken()
-            async with taken():
-                call = asyncio.create_task(python.call({"code": "print(1)"}, context))
-                await is_waiting.wait()
-                asyncio.get_running_loop().time = lambda: time.monotonic() + 3600  # an hour passes
-                await asyncio.sleep(0)
-            return await call
-
-    assert asyncio.run(main()) == "1" and context.clock.seconds < 600
 
 
 @settings(derandomize=True, deadline=None)

@@ -59,7 +59,7 @@ class Engine:
         process = await self.spawn(*arguments, downloads=downloads)
         assert process.stdin and process.stdout
         try:
-            if script:
+            with suppress(RuntimeError):  # as uvloop says that it has ended
                 process.stdin.write(script.encode())
             process.stdin.close()
             async with asyncio.timeout(timeout):
