@@ -26,9 +26,8 @@ def mark_as_graded(plan: Plan) -> None:
 
 
 def _state(plan: Plan) -> bytes:
-    """Changes with evalspec's code, with any library that is installed or removed, and with any new grade."""
+    """Changes with evalspec's code, with any library that is installed or removed, and with any record."""
     code = [file for folder in _USED_IN_GRADING for file in (_PACKAGE / folder).glob("*.py")]
     libraries = filter(Path.exists, map(Path, [*site.getsitepackages(), site.getusersitepackages()]))
-    changed = [path.stat().st_mtime_ns for path in (*code, *libraries)]
-    sizes = [file.stat().st_size for file in plan.real_path.parent.glob("grades*.jsonl")]
-    return digest(sorted(changed), sorted(sizes)).encode()
+    files = [*code, *libraries, *plan.real_path.parent.glob("*.jsonl")]
+    return digest(sorted((found.st_mtime_ns, found.st_size) for found in map(Path.stat, files))).encode()

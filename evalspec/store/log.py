@@ -119,7 +119,8 @@ class Log(Generic[Record]):
             self._paths.append(path)
         self._file, self._end = self._paths.index(path), self._ends.get(path, 0)
         self._writer = FileIO(path, "a+")
-        self._writer.truncate(self._end)
+        if self._writer.tell() > self._end:
+            self._writer.truncate(self._end)
         self._writer.seek(max(self._end - 1, 0))
         if self._writer.read(1) not in (b"", b"\n"):
             self._end += self._writer.write(b"\n")
