@@ -119,14 +119,16 @@ def _rows_with_images(run: StoredRun, where: str | None) -> Iterator[Row]:
     if run.settings.data.fields.files:
         _check_images_are_known(run)
     for row in matching(rows(run, reveal=True), where):
-        question = questions[row["id"]]
+        if not (question := questions[row["id"]]).image_files:
+            yield row
+            continue
         images = {number: str(path) for number, path in image_paths(run.path, question).items()}
         if len(images) < len(question.image_files):
             raise EvalspecError(
                 f'{run.path}: an image of the question "{question.id}" is not in the folder. '
                 "Repeat the run's command, which reuses its answers, or leave the question out with --where."
             )
-        yield row | {"prompt": with_images(row["prompt"] or as_chat(row["input"]), images)} if images else row
+        yield row | {"prompt": with_images(row["prompt"] or as_chat(row["input"]), images)}
 
 
 def _check_images_are_known(run: StoredRun) -> None:

@@ -8,7 +8,7 @@ from math import comb, sqrt
 from evalspec.core.records import Question
 from evalspec.stats.clusters import design_effect
 from evalspec.stats.intervals import moments
-from evalspec.stats.metrics import Grades, Mean, Measure, Metric, clusters_of
+from evalspec.stats.metrics import Grades, Mean, Measure, Pooled, clusters_of
 from evalspec.support.containers import grouped
 
 # A question's right and graded rollouts, and its cluster.
@@ -64,14 +64,20 @@ class Majority(Mean):
         return Measure(value, 1, 0, value, value)  # one trial, however many rollouts voted
 
 
-class BestRollout(Metric):
-    def measure(self, question: Question, grades: Grades) -> Measure:
-        verdicts, missing = tuple(grade and grade.correct for grade in grades), grades.count(None)
-        return Measure(verdicts if missing < len(grades) else None, len(grades) - missing, missing)
+class BestRollout(Pooled):
+    """From the sums of whether each rollout is right, and of whether it is graded."""
 
-    def value(self, measures: Sequence[Measure]) -> float:
-        rounds = zip(*(measure.value for measure in measures), strict=True)
-        return max(own.count(True) / (len(own) - own.count(None)) for own in rounds if own.count(None) < len(own))
+    def __init__(self) -> None:
+        super().__init__(lambda grade: None, _best_share)
+
+    def measure(self, question: Question, grades: Grades) -> Measure:
+        terms = tuple(term for grade in grades for term in (bool(grade and grade.correct), grade is not None))
+        missing = grades.count(None)
+        return Measure(terms if missing < len(grades) else None, len(grades) - missing, missing)
+
+
+def _best_share(sums: list[float]) -> float:
+    return max(right / graded for right, graded in zip(sums[::2], sums[1::2], strict=True) if graded)
 
 
 def bootstrap_std(measures: Sequence[Measure]) -> float | None:
