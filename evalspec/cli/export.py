@@ -17,7 +17,7 @@ from evalspec.report.exports import chats, csv_columns, deepresearch_row, label_
 from evalspec.report.where import matching
 from evalspec.results.calibration import scope_of_labels
 from evalspec.results.conditions import is_recorded
-from evalspec.results.rows import Row, rows, rows_of_rollout
+from evalspec.results.rows import Row, rows
 from evalspec.store.folder import latest
 from evalspec.store.images import image_paths
 from evalspec.store.log import LOG_NAME
@@ -214,7 +214,7 @@ def _write_rounds(run: StoredRun, folder: Path) -> None:
 
 
 def _round(run: StoredRun, number: int) -> Iterator[str]:
-    return (json_line(deepresearch_row(row)) + "\n" for row in rows_of_rollout(run, number))
+    return (json_line(deepresearch_row(row)) + "\n" for row in rows(run, reveal=True, rollout=number))
 
 
 def _holds_round(file: Path, run: StoredRun, number: int) -> bool:

@@ -56,7 +56,8 @@ def main(args: argparse.Namespace) -> Exit:
         )
     if run.private and not args.reveal:
         log.info("The data is private. Add --reveal to see its text.")
-    chosen = matching((row for row in rows(run, reveal=args.reveal) if _is_wanted(row, args)), args.where)
+    listed = rows(run, reveal=args.reveal, rollout=args.rollout)
+    chosen = matching((row for row in listed if _is_wanted(row, args)), args.where)
     # A pipe, a file and JSON get everything: a program that reads them would miss what was left out.
     is_screen = sys.stdout.isatty() and not (args.all or args.json or args.id is not None)
     room = shutil.get_terminal_size().lines - _LINES_KEPT_FREE
@@ -81,8 +82,6 @@ def main(args: argparse.Namespace) -> Exit:
 
 
 def _is_wanted(row: Row, args: argparse.Namespace) -> bool:
-    if args.rollout not in (None, row["rollout"]):
-        return False
     if not args.wrong and not args.errors:
         return True
     return bool((args.wrong and row["correct"] is False) or (args.errors and row["status"] in ("error", "ungraded")))

@@ -105,6 +105,3 @@ def _reason(entry: Entry, others: list[Entry]) -> str:
     if any(are_smaller):
         words.append("full-size")
     return " ".join([*words, "one"])
-
-
-overview = Overview

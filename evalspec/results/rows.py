@@ -16,19 +16,15 @@ _TEXTS = ("input", "ideal", "prediction", "extracted", "reason", "values", "reas
 _NO_ANSWER, _NO_GRADE = Answer(0, "", "", 0), Grade("", None)
 
 
-def rows(run: StoredRun, *, reveal: bool = False) -> Iterator[Row]:
-    """In the order of the data. A private run's text is left out unless `reveal` is set."""
-    for question, rollouts in run.results(in_data_order=True):
-        for number, rollout in enumerate(rollouts, 1):
-            row = _row(question, number, rollout)
-            yield concealed(row) if run.private and not reveal else row
-
-
-def rows_of_rollout(run: StoredRun, number: int) -> Iterator[Row]:
-    """The rows of one rollout, with their text. The records of the others are not read."""
-    for question in in_data_order(run):
-        yield _row(question, number, run.result(question, question.requests[number - 1]))
-    run.ledger.close_readers()
+def rows(run: StoredRun, *, reveal: bool = False, rollout: int | None = None) -> Iterator[Row]:
+    """In the order of the data, of one rollout or of all. A private run's text is left out unless `reveal` is set."""
+    try:
+        for question in in_data_order(run):
+            for number in [rollout] if rollout else range(1, len(question.requests) + 1):
+                row = _row(question, number, run.result(question, question.requests[number - 1]))
+                yield concealed(row) if run.private and not reveal else row
+    finally:
+        run.ledger.close_readers()
 
 
 def concealed(row: Row) -> Row:
