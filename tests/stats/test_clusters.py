@@ -10,6 +10,7 @@ from evalspec.stats.clusters import design_effect
 from evalspec.stats.metrics import Macro, Measure, Pooled
 
 TRIALS = 300
+SLOW = pytest.mark.slow
 POOLED = Pooled(lambda _: None, lambda sums: sums[0] / sums[1])
 
 
@@ -32,7 +33,7 @@ def covers(interval, truth):
     return interval[0] <= truth <= interval[1]
 
 
-@pytest.mark.parametrize("likeness", [0, 0.7, 1])
+@pytest.mark.parametrize("likeness", [pytest.param(0, marks=SLOW), 0.7, pytest.param(1, marks=SLOW)])
 @pytest.mark.parametrize("sizes", [[11] * 50, [1, 2, 3, 20] * 10], ids=["even", "uneven"])
 def test_intervals_cover_the_truth_in_a_simulation(sizes, likeness):
     rng = random.Random(0)
