@@ -7,7 +7,7 @@ from evalspec.core.records import Answer, Message, estimate_tokens, reasoning_fi
 from evalspec.core.summary import Behavior, BehaviorMeans
 from evalspec.rules.extract import answer_tag
 from evalspec.rules.reasoning import reasoning_of, strip_reasoning
-from evalspec.rules.tags import called_tools, native_calls, tagged_calls
+from evalspec.rules.tags import all_calls, native_calls, tagged_calls
 
 _SUMS = ("turns", "answer_chars", "think_chars", "assistant_tokens", "no_answer_tag", "over_long")
 _OVER_LONG_TOKENS = 30_000  # as in DeepResearch
@@ -59,7 +59,7 @@ class BehaviorTally:
         text, reasoning, calls = text_of(message), reasoning_field(message), native_calls(message)
         self.turns += 1
         self.think_chars += len(reasoning) + len(reasoning_of(text))
-        self.calls.update(called_tools(message, text))
+        self.calls.update(call.name or "unreadable" for call in all_calls(message))
         return reasoning + text + "".join(call.name + call.written for call in calls)
 
 
@@ -94,7 +94,7 @@ def count_steps(answer: Answer) -> tuple[int, int]:
     if not answer.transcript:
         return 1, 0
     spoken = [message for message in answer.transcript if message["role"] == "assistant"]
-    return len(spoken), sum(len(called_tools(message, text_of(message))) for message in spoken)
+    return len(spoken), sum(len(all_calls(message)) for message in spoken)
 
 
 def _has_answer_tag(text: str) -> bool:

@@ -203,10 +203,6 @@ def all_calls(message: dict[str, Any]) -> list[Call]:
     return calls + [Call(name, None) for name in hosted_calls(message)]
 
 
-def called_tools(message: dict[str, Any], text: str) -> list[str]:
-    return [call.name or "unreadable" for call in all_calls(message)]
-
-
 def _call(block: str, lenient_chars: int) -> Call:
     call, code = _object(block.removesuffix("```"), lenient_chars), ""
     if call is None and "<code>" in block:  # DeepResearch puts a program after the JSON
