@@ -81,8 +81,8 @@ def mathematics(folder: Path, solutions: list[Row]) -> Iterator[Result]:
     yield Result("The same command again", again, alone, 0.1)
 
 
-def long_replies(folder: Path, replies: list[Row]) -> Iterator[Result]:
-    """They are repeated, up to the size of the whole benchmark."""
+def long_replies(folder: Path, replies: list[Row], count: int) -> Iterator[Result]:
+    """The replies are repeated if `count` needs more."""
     rows = [
         {
             "input": f"{number}. {row['question']}",
@@ -90,7 +90,7 @@ def long_replies(folder: Path, replies: list[Row]) -> Iterator[Result]:
             "ideal": row["options"][ord(row["answer"]) - ord("A")],
             "prediction": row["prediction"],
         }
-        for number, row in enumerate(islice(cycle(replies), MMLU_PRO_QUESTIONS))
+        for number, row in enumerate(islice(cycle(replies), count))
     ]
     write(folder, rows)
     as_text = {"grading": {"mode": "prefix"}}  # some options are LaTeX
@@ -99,9 +99,11 @@ def long_replies(folder: Path, replies: list[Row]) -> Iterator[Result]:
         "choice": {"choice": {"key": "text"}, "data": {"path": "rows.jsonl", "fields": {"choices": "options"}}},
         "fuzzy": as_text,
     }
-    costs = {name: grade(folder, {"template": name, "output": name} | specs[name], len(rows))[0] for name in specs}
+    costs = {
+        name: grade(folder, {"template": name, "output": f"{name}{count}"} | specs[name], count)[0] for name in specs
+    }
     for name in ("choice", "fuzzy"):
-        yield Result(f"`{name}` on {len(rows):,} MMLU-Pro replies, against `match`", costs[name], costs["match"], 1.5)
+        yield Result(f"`{name}` on {count:,} MMLU-Pro replies, against `match`", costs[name], costs["match"], 1.5)
 
 
 def function(folder: Path) -> Iterator[Result]:
@@ -139,7 +141,8 @@ def main() -> None:
         if arguments.maths:
             works.append(mathematics(folder, read(arguments.maths)))
         if arguments.mmlu_pro:
-            works.append(long_replies(folder, [row for path in arguments.mmlu_pro for row in read(path)]))
+            replies = [row for path in arguments.mmlu_pro for row in read(path)]
+            works += [long_replies(folder, replies, count) for count in (len(replies), MMLU_PRO_QUESTIONS)]
         for results in [*works, function(folder)]:
             for work, seconds, against, target in results:
                 verdict = f"{target:.2g}x, {'met' if seconds <= target * against else '**missed**'}"
