@@ -241,12 +241,15 @@ def result_by_reference(task, row, known):
 
 @needs_shared
 @pytest.mark.embedded
-@pytest.mark.parametrize(("count", "most_differing"), [(1, 0), pytest.param(100, 3, marks=pytest.mark.slow)])
-def test_the_embedded_model_agrees_with_lm_evaluation_harness(project, count, most_differing):
+@pytest.mark.parametrize(
+    ("tasks", "count", "most_differing"),
+    [(["winogrande"], 1, 0), pytest.param(SHIPPED, 100, 3, marks=pytest.mark.slow)],
+)
+def test_the_embedded_model_agrees_with_lm_evaluation_harness(project, tasks, count, most_differing):
     differing = 0
-    for task, name in SHIPPED.items():
+    for task in tasks:
         rows = lines(SHARED / "logprob" / f"{task}.jsonl")[:count]
-        summary = project.json("run", name, "model=embedded", f"data={project.write(f'{task}.jsonl', rows)}")
+        summary = project.json("run", SHIPPED[task], "model=embedded", f"data={project.write('rows.jsonl', rows)}")
         for row, known, exported in zip(rows, reference(task), project.rows(summary), strict=False):
             assert exported["logprobs"] == approx(known["logprobs"], abs=0.1)
             result = [exported["correct"], exported["values"]["acc"]] if "choices" in row else [exported["correct"]]

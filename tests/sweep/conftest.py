@@ -1,0 +1,1 @@
+from forks import forked  # noqa: F401
