@@ -19,6 +19,7 @@ from evalspec.report.overview import Overview
 from evalspec.report.steps import series_of, stated_steps
 from evalspec.runner.flags import Flags
 from evalspec.store.run import open_runs
+from evalspec.support.containers import grouped
 from evalspec.support.errors import log
 from evalspec.support.terminal import stdout_kept_clear
 from evalspec.sweep import sweep, track_jobs
@@ -107,13 +108,13 @@ def _say_ranking(jobs: list[Job]) -> None:
     gradings = by_grading(dict.fromkeys(entries.values()))
     grading = {entry: label for label, alike in gradings.items() for entry in alike}
     # A repeat of another job is no further evidence, and would only weaken the corrected tests.
-    distinct = {entry for number, entry in entries.items() if not _original(jobs[number])}
+    distinct = grouped(entries, lambda number: entries[(_original(jobs[number]) or jobs[number]).number])
     rankings = {
         label: rank(entry for entry in alike if entry in distinct)
         for label, alike in gradings.items()
         if len({entry.metric for entry in alike}) == 1 and (len(alike) > 1 or len(gradings) == 1)
     }
-    ranks = _ranks({number: entry for number, entry in entries.items() if grading[entry] in rankings}, grading)
+    ranks = {at: place.rank for places in rankings.values() for own, place in places.items() for at in distinct[own]}
 
     title = min(metrics) if len(metrics) == 1 else "headline"
     rows = []
@@ -144,16 +145,6 @@ def _say_ranking(jobs: list[Job]) -> None:
         say("\nThe jobs are not ranked, since their headlines differ. Give them one, with metric=NAME.")
     if series_of(stated_steps((entry.name, entry) for entry in entries.values())):
         _say_drops(_overview(jobs))
-
-
-def _ranks(entries: dict[int, Entry], grading: dict[Entry, str]) -> dict[int, int]:
-    """By the job's number, its rank among the jobs that were graded alike. Each grading's best comes first."""
-    ranks: dict[int, int] = {}
-    for label in dict.fromkeys(grading.values()):
-        standings = {at: entry.standing for at, entry in entries.items() if grading[entry] == label and entry.is_ranked}
-        best_first = sorted(standings, key=lambda at: -standings[at])
-        ranks |= {at: 1 + sum(other > standings[at] for other in standings.values()) for at in best_first}
-    return ranks
 
 
 def _say_filled_columns(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -3,9 +3,8 @@
 from typing import Any
 
 from evalspec.models.faults import Fault, Kind, is_error
+from evalspec.models.provider import Body
 from evalspec.support import jsonio, limits
-
-Body = dict[str, Any]
 
 
 class Stream:

@@ -1,7 +1,6 @@
 """Runs many jobs for one command: the grid of `run -m`, the members of a suite, or both."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from evalspec.runner.budget import Spending
 from evalspec.runner.flags import Flags
 from evalspec.spec import overrides
 from evalspec.store import folder
+from evalspec.support.containers import grouped
 from evalspec.support.errors import log
 from evalspec.sweep.admission import admit
 from evalspec.sweep.exchange import Grid
@@ -34,7 +34,7 @@ def sweep(spec: str, arguments: Sequence[str], flags: Flags, *, multirun: bool) 
     if for_hydra:
         log.warning(f"{for_hydra[0].partition('=')[0]} has no effect without a hydra/launcher.")
     halt = Halt()
-    asyncio.run(run_overlapped(jobs, halt, flags, spending))
+    asyncio.run(run_overlapped(jobs, len(jobs), halt, flags, spending))
     return jobs, halt.interrupted
 
 
@@ -44,12 +44,10 @@ def track_jobs(jobs: list[Job]) -> None:
 
 
 def _move_aside(jobs: list[Job]) -> None:
-    shards: dict[Path, set[str | None]] = defaultdict(set)
-    for job in jobs:
-        shards[job.model_folder].add(job.shard)
-    for model_folder, own in shards.items():
-        if jobs[0].member and len(own) == 1:
-            folder.refuse_other_shards(model_folder, *own)
-    for model_folder in shards:
+    by_folder = grouped(jobs, lambda job: job.model_folder)
+    for model_folder, own in by_folder.items():
+        if jobs[0].member and len(shards := {job.settings.shard for job in own if job.settings}) == 1:
+            folder.refuse_other_shards(model_folder, *shards)
+    for model_folder in by_folder:
         folder.move_aside(model_folder)
         folder.create(model_folder)  # without it, a python: model would take up another folder of release 1.0

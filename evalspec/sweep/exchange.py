@@ -26,17 +26,13 @@ class Grid(NamedTuple):
         return [name for key, _, name in settings if key.endswith("hydra/launcher")]
 
 
-class Share(NamedTuple):
-    """What was settled for a job before any started."""
-
-    model_folder: str
-    budgets: list[Budget]
-
-
 class Handover(NamedTuple):
+    """The lists have what was settled for each job before any started."""
+
     grid: Grid
     flags: Flags
-    shares: list[Share]  # one for each job
+    model_folders: list[str]
+    budgets: list[list[Budget]]
 
 
 class Outcome(msgspec.Struct):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from evalspec.compiler import compile_loaded
@@ -37,6 +38,7 @@ class Needs:
 class Job:
     """`varied` are the overrides that tell it from the others. Once run, it has a summary or else an error."""
 
+    number: int
     spec: str
     member: Member | None
     member_number: int
@@ -46,7 +48,6 @@ class Job:
     benchmark: str = ""
     settings: Settings | None = None
     model_folder: Path = Path()
-    shard: str | None = None
     needs: Needs = Needs()
     budgets: list[Budget] = field(default_factory=list)
     same_as: "Job | None" = None  # an earlier job that has the very same answers and grades
@@ -89,13 +90,11 @@ def jobs_of(spec: str, grid: list[list[str]]) -> list[Job]:
     if len(members) * len(grid) > limits.SWEEP_JOBS:
         raise EvalspecError(f"The sweep is over the limit of {limits.SWEEP_JOBS:,} jobs. Vary fewer values.")
     varies = [len(set(values)) > 1 for values in zip(*grid, strict=True)]
-    return [
-        Job(
-            spec, member, number, point, [shown(own) for own, is_varied in zip(point, varies, strict=True) if is_varied]
-        )
-        for point in grid
-        for number, member in enumerate(members)
-    ]
+    jobs: list[Job] = []
+    for point, (member_number, member) in product(grid, enumerate(members)):
+        varied = [shown(own) for own, is_varied in zip(point, varies, strict=True) if is_varied]
+        jobs.append(Job(len(jobs), spec, member, member_number, point, varied))
+    return jobs
 
 
 def plans(jobs: list[Job], *, dry: bool = False) -> Iterator[Plan]:
@@ -116,7 +115,7 @@ def compiled(jobs: list[Job], *, dry: bool = False) -> Iterator[tuple[Job, Plan]
         except EvalspecError as error:
             problems += error.problems
             continue
-        job.benchmark, job.model_folder, job.shard = plan.settings.name, plan.path.parent, plan.settings.shard
+        job.benchmark, job.model_folder = plan.settings.name, plan.path.parent
         job.settings, job.budgets = plan.settings, budgets_of(plan.spec, job.member_number)
         job.needs = _needs_of(plan, job.budgets)
         if (first := first_with_results.setdefault(_results_key(plan), job)) is not job:

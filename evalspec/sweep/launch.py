@@ -14,12 +14,13 @@ from pathlib import Path
 
 from msgspec.structs import astuple, replace
 
+from evalspec.runner.budget import Budget
 from evalspec.runner.flags import Flags
 from evalspec.runner.signals import SIGNALS, WAITING, handled
 from evalspec.store import folder
 from evalspec.support.errors import EvalspecError, log, require
 from evalspec.support.secrets import redact
-from evalspec.sweep.exchange import Exchange, Grid, Handover, Outcome, Share
+from evalspec.sweep.exchange import Exchange, Grid, Handover, Outcome
 from evalspec.sweep.jobs import Job
 from evalspec.sweep.launched import run_job
 
@@ -37,9 +38,9 @@ def launch(grid: Grid, jobs: list[Job], flags: Flags) -> bool:
     # Beside the runs, since a cluster's jobs share that disk but not the temporary folder.
     folder.create(sweeps := jobs[0].model_folder.parents[1] / ".sweeps")
     exchange = Exchange(Path(tempfile.mkdtemp(dir=sweeps)).absolute())
-    exchange.open(Handover(grid, flags, _shares(jobs)))
+    exchange.open(Handover(grid, flags, [str(job.model_folder) for job in jobs], _shares(jobs)))
     try:
-        _in_child(exchange, len(jobs))
+        _in_child(exchange)
         failure = (exchange.outcome("hydra") or Outcome()).error or ""
         outcomes = [exchange.outcome(number) for number in range(len(jobs))]
         if not all(outcomes):
@@ -56,16 +57,13 @@ def launch(grid: Grid, jobs: list[Job], flags: Flags) -> bool:
             shutil.rmtree(exchange.path, ignore_errors=True)
 
 
-def _shares(jobs: list[Job]) -> list[Share]:
+def _shares(jobs: list[Job]) -> list[list[Budget]]:
     """Jobs in other processes cannot see each other's spending, so each gets an equal part of a budget."""
     sharing = Counter(budget for job in jobs for budget in job.budgets)
-    return [
-        Share(str(job.model_folder), [replace(budget, most=budget.most / sharing[budget]) for budget in job.budgets])
-        for job in jobs
-    ]
+    return [[replace(budget, most=budget.most / sharing[budget]) for budget in job.budgets] for job in jobs]
 
 
-def _in_child(exchange: Exchange, jobs: int) -> None:
+def _in_child(exchange: Exchange) -> None:
     """A signal makes a launcher kill its workers with their answers in flight, so it runs where none can reach it."""
 
     def interrupted(*_: object) -> None:
@@ -74,14 +72,7 @@ def _in_child(exchange: Exchange, jobs: int) -> None:
         exchange.interrupt()
         log.info(WAITING)
 
-    command = [
-        sys.executable,
-        "-P",
-        "-c",
-        f"from {__name__} import _as_child; _as_child()",
-        str(exchange.path),
-        str(jobs),
-    ]
+    command = [sys.executable, "-P", "-c", f"from {__name__} import _as_child; _as_child()", str(exchange.path)]
     with handled(interrupted), subprocess.Popen(command, stdin=subprocess.PIPE) as child:
         try:
             child.wait()
@@ -104,10 +95,10 @@ def _as_child() -> None:
 
     threading.Thread(target=stop_when_orphaned, daemon=True).start()
     with contextlib.suppress(OSError):  # the sweep's own process finds out, and says so
-        _multirun(exchange, int(sys.argv[2]))
+        _multirun(exchange)
 
 
-def _multirun(exchange: Exchange, jobs: int) -> None:
+def _multirun(exchange: Exchange) -> None:
     """Hydra gets only the jobs' numbers, since its own grammar and interpolation would misread some overrides."""
     import hydra
     from hydra.core.config_store import ConfigStore
@@ -118,7 +109,8 @@ def _multirun(exchange: Exchange, jobs: int) -> None:
     quiet = [{"override hydra/job_logging": "none"}, {"override hydra/hydra_logging": "none"}]
     own = {"output_subdir": None, "job": {"chdir": False}, "run": {"dir": place}, "sweep": {"dir": place}}
     ConfigStore.instance().store("sweep", {"defaults": ["_self_", *quiet], "hydra": own, "exchange": place, "job": 0})
-    sys.argv = ["evalspec", "-m", f"job=range({jobs})", *exchange.handover().grid.for_hydra]
+    handover = exchange.handover()
+    sys.argv = ["evalspec", "-m", f"job=range({len(handover.model_folders)})", *handover.grid.for_hydra]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # raise, rather than print a traceback and exit
     try:
         hydra.main(None, "sweep", version_base="1.3")(run_job)()

@@ -22,21 +22,21 @@ def run_job(config: Any) -> None:
     exchange, number = Exchange(Path(config.exchange)), int(config.job)
     if exchange.interrupted or exchange.closed:
         return
-    grid, flags, shares = exchange.handover()
+    grid, flags, model_folders, budgets = exchange.handover()
     log_to_stderr()
     with contextlib.chdir(grid.working_folder), stdout_kept_clear():
         jobs = jobs_of(grid.spec, grid.points)
         job = jobs[number]
-        job.model_folder, job.budgets = Path(shares[number].model_folder), shares[number].budgets
-        asyncio.run(_run(jobs, number, exchange, flags))
+        job.model_folder, job.budgets = Path(model_folders[number]), budgets[number]
+        asyncio.run(_run(job, len(jobs), exchange, flags))
     exchange.report(number, Outcome(job.summary, job.error, job.disk_failed))
 
 
-async def _run(jobs: list[Job], number: int, exchange: Exchange, flags: Flags) -> None:
+async def _run(job: Job, total: int, exchange: Exchange, flags: Flags) -> None:
     halt = Halt()
     following = asyncio.create_task(_follow(exchange, halt))
     try:
-        await run_overlapped(jobs, halt, flags, Spending(flags.started), [number])
+        await run_overlapped([job], total, halt, flags, Spending(flags.started))
     finally:
         following.cancel()
 

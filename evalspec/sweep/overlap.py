@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from evalspec.runner.execution import Order
 from evalspec.runner.flags import Flags
 from evalspec.runner.reuse import sources_of
 from evalspec.runner.signals import stop_on_signals
+from evalspec.support.containers import grouped
 from evalspec.support.errors import log
 from evalspec.sweep.jobs import Job, Needs
 
@@ -41,13 +42,9 @@ class _Running:
         return False
 
 
-async def run_overlapped(
-    jobs: list[Job], halt: Halt, flags: Flags, spending: Spending, numbers: list[int] | None = None
-) -> None:
-    """Run the jobs with these numbers, or all. Each gets its summary or its error, unless `halt` comes first."""
-    queues: dict[Needs, deque[int]] = defaultdict(deque)
-    for number in range(len(jobs)) if numbers is None else numbers:
-        queues[jobs[number].needs].append(number)
+async def run_overlapped(jobs: list[Job], total: int, halt: Halt, flags: Flags, spending: Spending) -> None:
+    """Each job gets its summary or its error, unless `halt` comes first. The whole sweep has `total` jobs."""
+    queues = {needs: deque(own) for needs, own in grouped(jobs, lambda job: job.needs).items()}
     running: set[_Running] = set()
     most_open = _room_for_jobs() if any(needs.is_batched for needs in queues) else _MOST_RUNNING
     changed = asyncio.Event()
@@ -83,10 +80,10 @@ async def run_overlapped(
                     await changed.wait()
                     changed.clear()
                     continue
-                number = min(ready, key=lambda queue: queue[0]).popleft()
-                log.info(f"Job {number + 1} of {len(jobs)}: {jobs[number].title}")
-                running.add(state := _Running(jobs[number].needs))
-                group.create_task(run(jobs[number], state))
+                job = min(ready, key=lambda queue: queue[0].number).popleft()
+                log.info(f"Job {job.number + 1} of {total}: {job.title}")
+                running.add(state := _Running(job.needs))
+                group.create_task(run(job, state))
                 await asyncio.sleep(0)
 
 

@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from filelock import FileLock
+
 from evalspec.models.local import hub, smollm
 from evalspec.models.local.choice import choose
 from evalspec.support.disk import cache_dir, file_error, replace_file
@@ -69,8 +71,6 @@ def _folder() -> Path:
 
 
 def _embedded_model() -> Path:
-    from filelock import FileLock
-
     path = _folder() / f"SmolLM2-135M-Instruct-{smollm.REVISION[:12]}.gguf"
     if not path.is_file():
         log.warning("Fetching %s (270 MB). This happens once.", smollm.REPO)
@@ -84,8 +84,6 @@ def _embedded_model() -> Path:
 
 def _repo_file(repo: str, choice: str | None) -> Path:
     """The weights stay in the hub's own cache. Ours notes which files the name stands for, once all have arrived."""
-    from filelock import FileLock
-
     note = _folder() / (hashlib.sha256(json.dumps([repo, choice]).encode()).hexdigest()[:24] + ".txt")
     with FileLock(note.with_suffix(".lock")):
         paths = [Path(line) for line in note.read_text(encoding="utf-8").splitlines()] if note.is_file() else []
