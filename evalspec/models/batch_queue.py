@@ -14,9 +14,9 @@ from evalspec.core.halt import Halted
 from evalspec.core.records import HIDDEN
 from evalspec.core.summary import Status
 from evalspec.models.batches import BatchApi, Job, Line, Receipt, Receipts
-from evalspec.models.connection import Connection
 from evalspec.models.faults import RETRIED, Fault, Kind
-from evalspec.models.provider import Body, ModelSetup, RunContext
+from evalspec.models.provider import Body, RunContext
+from evalspec.models.providers.compatible import Compatible
 from evalspec.support import limits
 from evalspec.support.disk import file_error
 from evalspec.support.errors import EvalspecError, log
@@ -69,12 +69,12 @@ class _SentBatch:
 
 
 class BatchQueue:
-    """`url` is the service's, and `endpoint` the path at which it would take a single request."""
+    """`direct` is the provider that would send the same requests one by one."""
 
-    def __init__(self, setup: ModelSetup, run: RunContext, connection: Connection, url: str, endpoint: str) -> None:
-        self._setup, self._run = setup, run
-        self._url, self._endpoint = url, endpoint
-        self._api = BatchApi(connection, url, run.outage)
+    def __init__(self, direct: Compatible, run: RunContext) -> None:
+        self._setup, self._run, self._url = direct.setup, run, direct.urls[0]
+        self._endpoint = f"/v1{direct.api.path(self._url)}"
+        self._api = BatchApi(direct.connection, self._url, run.outage)
         self._receipts = Receipts(run.folder)
         self._queue: deque[_Request] = deque()
         self._has_changed = asyncio.Event()
@@ -135,7 +135,7 @@ class BatchQueue:
             sent = self._sent.get(receipt.name) if receipt else None
             if receipt and not sent:
                 sent = self._sent[receipt.name] = _SentBatch(receipt)
-                self._start(self._resume(sent))
+                self._start(self._follow(sent))
             if sent and waiting.id not in sent.taken:
                 sent.take(waiting)
             else:
@@ -168,7 +168,13 @@ class BatchQueue:
 
     # Following a batch
 
-    async def _resume(self, sent: _SentBatch) -> None:
+    async def _follow(self, sent: _SentBatch, job: Job | None = None) -> None:
+        """`job` is that of a batch which this command has just created."""
+        sent.lines = await (self._lines_of(sent, job) if job else self._lines_of_earlier(sent))
+        sent.deliver()
+        self._has_changed.set()  # there may be room for another batch now
+
+    async def _lines_of_earlier(self, sent: _SentBatch) -> dict[str, Line]:
         receipt = sent.receipt
         try:
             job = await (self._api.status(receipt.batch_id) if receipt.batch_id else self._api.find(receipt))
@@ -180,41 +186,39 @@ class BatchQueue:
                 "and the address that submitted it, or delete this file to submit its requests again."
             ) from None
         if job is None:
-            self._finish(sent, {})
-            return
+            return {}
         receipt.batch_id = job.id
         log.info(f"Collecting batch {job.id}, which was submitted earlier.")
-        await self._follow(sent, job, is_earlier=True)
+        return await self._lines_of(sent, job, is_earlier=True)
 
-    async def _follow(self, sent: _SentBatch, job: Job, *, is_earlier: bool = False) -> None:
+    async def _lines_of(self, sent: _SentBatch, job: Job, *, is_earlier: bool = False) -> dict[str, Line]:
+        """Once it has ended. A request that gets no line goes into the next batch."""
         # Whoever repeats the command after a batch failed or was cancelled wants its requests to be sent again.
         send_again = is_earlier and job.status in ("failed", "cancelling", "cancelled")
         job = await self._wait_until_ended(job)
         if job.status == "failed":
             if not send_again:
                 self._shrink_or_raise(sent, job)
-            self._finish(sent, {})
-            return
-        lines = await self._download(job)
-        if lines is None:
+            return {}
+        try:
+            outcomes = await self._api.results(job)
+        except Fault as fault:
+            if fault.status != 404:
+                raise
             if not is_earlier:  # It has only just ended, so its results may yet appear.
-                raise Fault(Kind.PASSING, f"the results of batch {job.id} are not there")
+                raise Fault(Kind.PASSING, f"the results of batch {job.id} are not there") from None
             log.warning(f"The service has deleted the results of batch {job.id}, so its requests are sent again.")
-            self._finish(sent, {})
-            return
+            return {}
         log.info(_progress(job))
         if self._size_that_fits:
             self._size_that_fits *= 2  # the queue may have been full of other work
-        outcomes = {line.custom_id: line for line in lines}
         ran = {id: line for id, line in outcomes.items() if line.response}
         # A failure was not paid for. If it stayed on the receipt, it would stop every later command as well.
         self._receipts.remove(sent.receipt, {id for id, line in ran.items() if line.has_failed})
         # What an expired batch left does not count as a failed try, provided that the batch ran some of its lines.
         if send_again or (job.status == "expired" and ran):
-            self._finish(sent, ran)
-        else:
-            not_run = {"code": f"batch_{job.status}"}
-            self._finish(sent, {id: outcomes.get(id) or Line(id, error=not_run) for id in sent.receipt.ids})
+            return ran
+        return {id: outcomes.get(id) or Line(id, error={"code": f"batch_{job.status}"}) for id in sent.receipt.ids}
 
     async def _wait_until_ended(self, job: Job) -> Job:
         started, shown, shown_at = time.monotonic(), "", 0.0
@@ -225,16 +229,6 @@ class BatchQueue:
             await asyncio.sleep(min(_QUIET_SECONDS + (time.monotonic() - started) / 10, _LONGEST_POLL_SECONDS))
             job = await self._api.status(job.id)
         return job
-
-    async def _download(self, job: Job) -> list[Line] | None:
-        """None if the files are gone, as they are after 30 days."""
-        try:
-            files = filter(None, (job.error_file_id, job.output_file_id))
-            return [line for file_id in files for line in await self._api.lines(file_id)]
-        except Fault as fault:
-            if fault.status == 404:
-                return None
-            raise
 
     def _shrink_or_raise(self, sent: _SentBatch, job: Job) -> None:
         """Raises EvalspecError, unless the service's queue was full and a smaller or later batch may fit."""
@@ -252,11 +246,6 @@ class BatchQueue:
             redact(f'{self._setup.key} "{self._setup.name}": the service refused batch {job.id}: {cause}. ')
             + f"Correct what this names and repeat the command, or remove {self._setup.key}.batch."
         )
-
-    def _finish(self, sent: _SentBatch, lines: dict[str, Line]) -> None:
-        sent.lines = lines
-        sent.deliver()
-        self._has_changed.set()  # there may be room for another batch now
 
     # Starting and ending
 

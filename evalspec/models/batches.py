@@ -186,7 +186,12 @@ class BatchApi:
     async def status(self, batch_id: str) -> Job:
         return await self._retried(lambda: self._read(Job, "GET", f"/batches/{batch_id}"))
 
-    async def lines(self, file_id: str) -> list[Line]:
+    async def results(self, job: Job) -> dict[str, Line]:
+        """By id. The files are gone after 30 days."""
+        files = filter(None, (job.error_file_id, job.output_file_id))
+        return {line.custom_id: line for file_id in files for line in await self._lines(file_id)}
+
+    async def _lines(self, file_id: str) -> list[Line]:
         content = await self._retried(lambda: self._connection.call("GET", self._url, f"/files/{file_id}/content"))
         lines = list(filter(None, map(_read_line, io.BytesIO(content))))
         # A gateway's page in place of the file is no reason to pay for all its requests again.

@@ -50,8 +50,7 @@ class Batch(Provider):
         self._direct.prepare()
 
     def join(self, run: RunContext) -> None:
-        url = self.urls[0]
-        self._queue = BatchQueue(self.setup, run, self._direct.connection, url, f"/v1{self._direct.api.path(url)}")
+        self._queue = BatchQueue(self._direct, run)
 
     async def open(self, resources: AsyncExitStack) -> None:
         await self._direct.open(resources)
