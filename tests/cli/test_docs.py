@@ -16,7 +16,6 @@ from project import ROOT, SHARED, compare_sections, needs_shared
 from scorer import Scorer
 
 import evalspec
-from evalspec.spec.files import shipped_specs
 from evalspec.spec.load import load_spec
 from evalspec.spec.suite import members_of
 from evalspec.support import services
@@ -24,7 +23,7 @@ from evalspec.support import services
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These download their data, and get their demo's in its place. paper.yaml inherits from a shipped spec.
-BENCHMARKS = {path.stem for path in shipped_specs()} - {"trivia"} | {"paper.yaml", "conf/gaia.yaml"}
+BENCHMARKS = {path.stem for path in (ROOT / "conf").glob("*.yaml")} - {"trivia"} | {"paper.yaml", "conf/gaia.yaml"}
 
 
 def blocks(page):
