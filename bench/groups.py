@@ -10,6 +10,7 @@ from reading import cost
 
 MOST_TIMES = 2
 RUBRIC_ANSWERS, TRANSLATIONS = 4000, 1000
+RUBRIC = "template: rubric\ndata: {path: none.jsonl, fields: {criteria: criteria}}\njudge: python:judge:judge\n"
 JUDGE = "def judge(messages):\n    return 'Verdict: No' if 'crate' in messages[-1]['content'] else 'Verdict: Yes'\n"
 WORDS = "the a small old red harbour train garden letter river arrives waits opens leaves near after before".split()  # noqa: SIM905
 
@@ -30,11 +31,7 @@ def rubric(folder: Path, tags: int) -> float:
     for number in range(RUBRIC_ANSWERS):
         criterion = {"text": f"Counts the {'jars' if number % 3 else 'crate'}.", "tags": [f"topic-{number % tags}"]}
         rows.append({"input": f"How many in {number}?", "prediction": str(number), "criteria": [criterion]})
-    cpu, summary = graded(
-        folder,
-        "template: rubric\ndata: {path: none.jsonl, fields: {criteria: criteria}}\njudge: python:judge:judge\n",
-        rows,
-    )
+    cpu, summary = graded(folder, RUBRIC, rows)
     if sum(name.startswith("rubric:") and bool(own) for name, own in summary["intervals"].items()) != tags:
         sys.exit("The summary lacks the scores of some tags.")
     return cpu

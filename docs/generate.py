@@ -1,7 +1,11 @@
 """Writes the schemas of a spec and of a summary from their types, and their two pages:  python docs/generate.py"""
 
+import ast
+import inspect
+import itertools
 import json
 import re
+import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +16,7 @@ from evalspec.evals import template_class, template_names
 from evalspec.grading.fields import settings_type
 from evalspec.settings import Settings
 from evalspec.settings.model import ModelSettings, SamplingKeys
-from evalspec.settings.schema_of import Schemas, help_in_source
+from evalspec.settings.schema_of import Schemas
 
 ROOT = Path(__file__).resolve().parent.parent
 HEAD = {
@@ -53,6 +57,20 @@ GUIDES = {
     "sandbox": "code.md",
     "budget": "cost.md",
 }
+
+
+def help_in_source(kind):
+    """The text below each field."""
+    found = {}
+    for base in reversed(kind.__mro__):
+        # One that was made at run time has no source.
+        if base.__module__.startswith("evalspec.") and getattr(inspect.getmodule(base), base.__name__, None) is base:
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
+            for pair in itertools.pairwise(definition.body):
+                match pair:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = " ".join(text.split())
+    return found
 
 
 def spec_schema():

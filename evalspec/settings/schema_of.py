@@ -1,9 +1,5 @@
 """Turns typed fields into a JSON schema, in the flat form in which the spec's loader looks keys up."""
 
-import ast
-import inspect
-import itertools
-import textwrap
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -77,21 +73,6 @@ class Schemas:
             bare = properties[shorthand].get("type", ["string"])[0]
             block |= {"type": [bare, "object"], "x-shorthand": shorthand}
         return block | ({"x-required": required} if required else {})
-
-
-def help_in_source(kind: type) -> dict[str, str]:
-    """The text below each field. Only the generator reads it, so a command needs no source."""
-    found = {}
-    for base in reversed(kind.__mro__):
-        # One that was made at run time has no source.
-        if base.__module__.startswith("evalspec.") and getattr(inspect.getmodule(base), base.__name__, None) is base:
-            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
-            assert isinstance(definition, ast.ClassDef)
-            for pair in itertools.pairwise(definition.body):
-                match pair:
-                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                        found[name] = " ".join(text.split())
-    return found
 
 
 def _default(field: types.Field) -> Any:
