@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 
 from evalspec.rules.solution import Use
@@ -11,6 +12,7 @@ from evalspec.rules.source import (
     Definition,
     bound_names,
     free_names,
+    imports_in,
     is_literal,
     name_of,
     nodes_in,
@@ -23,8 +25,8 @@ _STREAMS = re.compile(r"\b(?:stdin|stdout|redirect_stdout|builtins)\b|\binput *=
 _MAY_RAISE = re.compile(r"(?i)assert|raises|exit$|^quit$|fail|^check|expect|verif|validate|^exec$|^eval$|^run_path$")
 _ONLY_COMPARES = re.compile(r"allclose|isclose|array_equal|equals|seed|set_?\w+|use")
 _QUIET_RUNNER = re.compile(r"unittest\.main\(.*exit=False|unittest\.TextTestRunner\(.*\)\.run\(|pytest\.main\(")
-_FINDS_ANY = {"globals", "locals", "vars", "dir", "getmembers", "getattr", "eval", "exec", "testmod"}
-_FINDS_CLASSES = {"TestLoader", "defaultTestLoader", "TextTestRunner", "__subclasses__"}
+_FINDS_ANY = {"globals", "locals", "vars", "dir", "getmembers", "getattr", "eval", "exec", "testmod", "pytest.main"}
+_FINDS_CLASSES = {"main", "TestLoader", "defaultTestLoader", "TextTestRunner", "__subclasses__"}
 _CATCHES_ASSERTS = {"AssertionError", "Exception", "BaseException"}
 
 
@@ -46,15 +48,15 @@ def flaw_of(statements: list[ast.stmt]) -> str | None:
     """Why the tests would pass a wrong solution, as far as their text shows it."""
     reached = _reached(statements)
     nodes = list(nodes_in(reached))
-    for statement in statements:
-        if statement not in reached and isinstance(statement, Definition) and _is_test(statement):
+    for statement in sorted(set(statements).difference(reached), key=lambda each: each.lineno):
+        if isinstance(statement, Definition) and _is_test(statement):
             return f"its tests are never run, as nothing calls {statement.name}"
     if any(isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts for node in nodes):
         return "a test cannot fail, as it asserts a tuple, which is always true"
     if any(map(_drops_verdict, nodes)):
         return "its tests cannot fail, as nothing asserts the result of their runner"
     own = {node.name for node in nodes if isinstance(node, Definition)}
-    outside = {name for package, name in _imports(nodes) if package not in sys.stdlib_module_names}
+    outside = {name for package, name in imports_in(nodes) if package not in sys.stdlib_module_names}
     if not any(_can_fail(node, own, outside) for node in _uncaught(reached)):
         return "its tests cannot fail, as nothing that is run asserts or raises anything"
     return None
@@ -79,7 +81,7 @@ def needs_solution(statements: list[ast.stmt], use: Use) -> bool:
 
 def packages_of(statements: list[ast.stmt]) -> set[str]:
     """Those that the top level imports, and that do not come with Python."""
-    return {package for package, _ in _imports(list(statements))} - sys.stdlib_module_names
+    return {package for package, _ in imports_in(statements)} - sys.stdlib_module_names
 
 
 def _first_tests(statements: list[ast.stmt]) -> Iterator[ast.expr]:
@@ -113,26 +115,27 @@ def _is_placeholder(node: ast.AST) -> bool:
 
 def _reached(statements: list[ast.stmt]) -> list[ast.stmt]:
     """Without the functions and classes that nothing names, and that no runner would find."""
+    definitions = [each for each in statements if isinstance(each, Definition)]
+    by_name = {each.name: each for each in definitions}
+    found_by: dict[str, list[ast.stmt]] = defaultdict(list)
+    for each in definitions:
+        # The program's own decorators may put it in a list of tests, which is among the names that they use.
+        decorators = set(map(name_of, nodes_in(each.decorator_list))) - {""}
+        registries = free_names(by_name[name] for name in decorators & by_name.keys())
+        finders = _FINDS_ANY | _FINDS_CLASSES if isinstance(each, ast.ClassDef) else _FINDS_ANY
+        for name in {each.name, *decorators, *registries, *finders}:
+            found_by[name].append(each)
     reached = [each for each in statements if not isinstance(each, Definition)]
+    seen = set(reached)
     for statement in reached:  # the list grows as it is read
-        nodes = list(ast.walk(statement))
-        names = set(map(name_of, nodes))
-        runners = {name_of(node.value) for node in nodes if isinstance(node, ast.Attribute) and node.attr == "main"}
-        finds_any = names & _FINDS_ANY or "pytest" in runners
-        finds_classes = runners or names & {"main", *_FINDS_CLASSES}
-        for each in statements:
-            if isinstance(each, Definition) and each not in reached:
-                is_found = finds_any or (finds_classes and isinstance(each, ast.ClassDef))
-                if is_found or each.name in names or names.intersection(_registries(each, statements)):
-                    reached.append(each)
+        for node in ast.walk(statement):
+            is_pytest = isinstance(node, ast.Attribute) and (name_of(node.value), node.attr) == ("pytest", "main")
+            found = [
+                each for each in found_by.pop("pytest.main" if is_pytest else name_of(node), ()) if each not in seen
+            ]
+            reached += found
+            seen.update(found)
     return reached
-
-
-def _registries(definition: Definition, statements: list[ast.stmt]) -> Iterator[str]:
-    """The names that the program's own decorators of a function use, among which may be a list of tests."""
-    decorators = set(map(name_of, nodes_in(definition.decorator_list)))
-    yield from decorators - {""}
-    yield from free_names(each for each in statements if isinstance(each, Definition) and each.name in decorators)
 
 
 def _is_test(definition: Definition) -> bool:
@@ -176,12 +179,3 @@ def _drops_verdict(node: ast.AST) -> bool:
     """Whether it runs a test framework in a way that goes on whatever the tests find."""
     is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
     return is_call and bool(_QUIET_RUNNER.match(ast.unparse(node)))
-
-
-def _imports(nodes: list[ast.AST]) -> Iterator[tuple[str, str]]:
-    """Each package, with the name that its import binds."""
-    for node in nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                module = getattr(node, "module", None) or alias.name
-                yield module.partition(".")[0], alias.asname or alias.name.partition(".")[0]

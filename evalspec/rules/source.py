@@ -80,6 +80,13 @@ def name_of(node: ast.AST) -> str:
 def imported_packages(source: str) -> set[str]:
     """Wherever it imports them. A function's body counts as Python here."""
     nodes = list(nodes_in(parsed(source) or parsed(f"if 1:\n{source}") or ())) if "import" in source else []
-    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    return {module.partition(".")[0] for module in modules}
+    return {package for package, _ in imports_in(nodes)}
+
+
+def imports_in(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, str]]:
+    """Each package, with the name that its import binds."""
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                module = getattr(node, "module", None) or alias.name
+                yield module.partition(".")[0], alias.asname or alias.name.partition(".")[0]
