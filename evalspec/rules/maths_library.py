@@ -54,6 +54,7 @@ def _is_elementary(form: Any) -> bool:
 
 def _parse_quickly(parser: Any) -> Any:
     """ANTLR's SLL mode gives the same tree as its full mode, or else an error."""
+    parser.getTokenStream().fill()  # A second try would go on after an unknown command, as if it were not there.
     try:
         parser._interp.predictionMode = PredictionMode.SLL
         return _parse_formula(parser)

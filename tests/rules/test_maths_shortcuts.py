@@ -60,6 +60,10 @@ def test_real_integers_are_compared_as_sympy_would(step):
     assert settled_without_sympy(cases) > len(rows) / 3
 
 
+def test_a_formula_with_an_unknown_command_is_not_read_in_part():
+    assert maths._formula(r"\forall x > 0, 3^x \geq x").forms == [r"\forall x > 0, 3^x \geq x"]
+
+
 @pytest.mark.parametrize("count", [2, pytest.param(150, marks=pytest.mark.slow)])
 def test_formulas_are_parsed_and_told_apart_as_the_library_would(count):
     rng = random.Random(0)
