@@ -88,6 +88,14 @@ def test_rollouts_have_states_of_their_own_and_wait_for_room(run, serve, worlds)
     assert calls == ["reset", "add", "add", "add", "verify"] * 6
 
 
+def test_the_jobs_of_a_sweep_take_turns_at_a_server_that_has_room_for_one(project, serve, worlds):
+    calls = []
+    worlds.make.call = lambda world, name, arguments: calls.append(name) or Tally.call(world, name, arguments)
+    text = f"template: reward\nenvironment: {{mcp: {{url: '{worlds.url}'}}, concurrency: 1}}\n"
+    project("run", project.spec([{"input": "a", "goal": 3}], text), "-m", *model(serve(adds_three), "m,n,o"))
+    assert calls == ["reset", "add", "add", "add", "verify"] * 3
+
+
 def test_a_fault_of_the_setup_is_never_a_score(run, serve, worlds):
     def verify(world, messages, termination):
         if world.goal == "fails":
