@@ -15,7 +15,7 @@ from aiohttp import web
 from works import Work, reply_to, write_data
 
 JOBS, QUESTIONS, CONCURRENCY = 8, 60, 20
-GROWTH_QUESTIONS = 300
+GROWTH_QUESTIONS, SHARDED_QUESTIONS = 300, 5_000
 
 
 class Server:
@@ -87,6 +87,15 @@ async def main() -> None:
     for jobs in (10, 100):
         _, seconds, megabytes = await measure(GROWTH_QUESTIONS, ["bench.yaml", "-m", systems(jobs)], uneven=False)
         print(f"| {jobs} | {seconds:.1f} s | {megabytes:.0f} MB |", flush=True)
+
+    print(f"\n### {SHARDED_QUESTIONS:,} questions in shards, instant replies\n")
+    print("| shards | CPU | memory |\n| ---: | ---: | ---: |")
+    for count in (10, 100):
+        shards = "shard=" + ",".join(f"{number + 1}/{count}" for number in range(count))
+        server, seconds, megabytes = await measure(SHARDED_QUESTIONS, ["bench.yaml", "-m", shards], uneven=False)
+        if server.requests != SHARDED_QUESTIONS:
+            sys.exit(f"{count} shards made {server.requests} requests.")
+        print(f"| {count} | {seconds:.1f} s | {megabytes:.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":

@@ -121,6 +121,20 @@ def test_a_failed_line_is_treated_as_a_failed_request_would_be(project, run, bat
     assert summary["provenance"]["model"]["adjusted"] == ["temperature left out"]
 
 
+def test_a_default_that_was_given_up_meanwhile_fails_no_line_of_a_slower_batch(project, run, batches, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_REQUESTS", 2)
+    refusal = "Unsupported value: 'temperature' does not support 0 with this model."
+    service = batches(lambda request: error(400, refusal) if "temperature" in request.body else add(request))
+
+    def decide(job):
+        has_answers = any(path.stat().st_size for path in project.path.rglob("answers.jsonl"))
+        return ("completed", 2) if job is not service.jobs[1] or has_answers else None
+
+    service.decide = decide
+    summary, _ = run(project.spec(sums(4)), *model(service), BATCH)
+    assert (summary["metrics"]["accuracy"], len(service.ran)) == (1, 4)
+
+
 def test_a_refused_batch_stops_the_run_and_is_sent_again_by_the_next(project, run, batches):
     def refuse(job):
         job.fields["errors"] = {"data": [{"code": "model_not_found", "message": "m is not supported.", "line": 1}]}

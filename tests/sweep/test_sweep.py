@@ -40,6 +40,13 @@ def test_a_failing_job_stops_no_other_and_the_table_ranks_the_rest(project, serv
     assert sorted(path.name for path in project.path.iterdir()) == ["data.jsonl", "runs", "spec.yaml"]
 
 
+def test_a_repeated_job_shares_its_rank_and_lowers_no_other(project, serve):
+    options = ["model=1.10,org/a:7b", "concurrency=2,3", f"model.base_url={serve(by_model).url}"]
+    lines = project("run", project.spec(sums(30)), "-m", *options).stdout.splitlines()
+    assert [line.split()[:2] for line in lines[1:5]] == [["1", "model=org/a:7b"]] * 2 + [["2", "model=1.10"]] * 2
+    assert ["same answers as" in line for line in lines[1:5]] == [False, True, False, True]
+
+
 def test_a_job_with_one_lucky_answer_is_not_the_best(project, serve):
     endpoint = serve(lambda r: by_model(r) if r.body["model"] != "x" else error(500, "no") if number_in(r) else add(r))
     options = ["model=x,1.10,通义", f"model.base_url={endpoint.url}", "retries=0"]
