@@ -1,6 +1,8 @@
 """For tests of what a command grades: it runs in the test's own process, which saves starting one."""
 
+import os
 import subprocess
+from unittest import mock
 
 import pytest
 from project import Project
@@ -8,13 +10,17 @@ from project import Project
 from evalspec.cli import main
 from evalspec.support.errors import log
 
+# Libraries keep the first value that they see, which later tests would then get.
+_READ_ONCE = ("SSL_CERT_FILE", "HF_HUB_CACHE")
+
 
 @pytest.fixture
 def in_process(project, monkeypatch, capsys):
     def call(project, *arguments, code=0):
         capsys.readouterr()
-        with monkeypatch.context() as patch:
-            patch.setattr("os.environ", dict(project.env))
+        environment = {name: value for name, value in project.env.items() if name not in _READ_ONCE}
+        environment |= {name: os.environ[name] for name in _READ_ONCE if name in os.environ}
+        with monkeypatch.context() as patch, mock.patch.dict(os.environ, environment, clear=True):
             patch.setattr(log, "handlers", [])
             patch.setattr(log, "propagate", True)
             patch.chdir(project.path)
