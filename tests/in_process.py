@@ -1,5 +1,6 @@
-"""For tests of what a command grades: it runs in the test's own process, which saves starting one."""
+"""What a command would tell, without the half second that it takes to start one."""
 
+import contextlib
 import os
 import subprocess
 from unittest import mock
@@ -7,7 +8,9 @@ from unittest import mock
 import pytest
 from project import Project
 
+import evalspec
 from evalspec.cli import main
+from evalspec.compiler import compile_spec
 from evalspec.support.errors import log
 
 # Libraries keep the first value that they see, which later tests would then get.
@@ -31,3 +34,20 @@ def in_process(project, monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, code, stdout, stderr)
 
     monkeypatch.setattr(Project, "__call__", call)
+
+
+def exported(project, summary):
+    """The rows of evalspec export."""
+    return list(evalspec.load_run(project.path / summary["path"]).rows())
+
+
+def compiled(project, spec, *overrides, recorded=()):
+    """The plan of evalspec validate, or with `recorded` files that of evalspec grade."""
+    with contextlib.chdir(project.path):
+        return compile_spec(spec, overrides, [str(file) for file in recorded], dry=True)
+
+
+def refusal(project, spec, *overrides, recorded=()):
+    with pytest.raises(evalspec.EvalspecError) as caught:
+        compiled(project, spec, *overrides, recorded=recorded)
+    return str(caught.value)
