@@ -57,7 +57,7 @@ class Execution:
         if problems := list(stored_refusals(plan, sources, ledger, flags)):
             raise EvalspecError(*problems)
         self._plan, self._halt = plan, plan.halt
-        self._run = StoredRun(plan.path, plan.settings, plan.values, plan.questions, ledger, plan.blank, plan.metrics)
+        self._run = plan.as_run(ledger)
         self._race = None
         if against:
             from evalspec.results.race import Race  # slow to import
@@ -78,9 +78,8 @@ class Execution:
         self._recorder = RunRecorder(
             plan, ledger, Meter(order.budgets, spending, plan.halt, before), sources, flags.started
         )
-        self._loop = Loop(self._recorder, order.on_all_started)
+        self._loop = Loop(self._recorder, order.on_all_started, self._on_ended)
         self.progress = Progress(order.title, before.counts.planned, self._recorder.meter)
-        self._loop.listeners += [self.progress.finished, self._follow_race] if against else [self.progress.finished]
 
     async def carry_out(self) -> Summary:
         plan, halt = self._plan, self._halt
@@ -154,7 +153,8 @@ class Execution:
                 finally:
                     halt.on_failure = lambda: None
 
-    def _follow_race(self, question: Question, grade: Grade | None) -> None:
+    def _on_ended(self, question: Question, grade: Grade | None) -> None:
+        self.progress.finished(grade)
         if self._race and self._race.finished(question):
             self._halt.stop(Status.STOPPED_EARLY)
 

@@ -1,46 +1,35 @@
 """The loop over a plan's rollouts: get the answer, store it, get the grade, store it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Callable, Iterator
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from evalspec.core.halt import Halted
-from evalspec.core.records import OVERFLOW, Answer, Grade, Prompt, Question, Sample
+from evalspec.core.records import OVERFLOW, Answer, Grade, Question
 from evalspec.core.summary import Status
 from evalspec.grading.grader import ungraded
 from evalspec.models.pool import Gate
-from evalspec.models.providers.batch import Batch
-from evalspec.runner.plan import prompt_of
+from evalspec.runner.batched import after_their_batches
+from evalspec.runner.plan import Task, prompt_of
 from evalspec.runner.recorder import RunRecorder
 from evalspec.runner.rollout import StoredRollout, answer_of
 from evalspec.solvers.base import Undecided, planned_key
 from evalspec.solvers.direct import Direct
-from evalspec.support.limits import BATCHED_AT_ONCE
 from evalspec.support.stages import next_stage
 
 
-class Task(Struct, frozen=True, gc=False):
-    """One rollout of a question, and the key of its answer."""
-
-    sample: Sample
-    question: Question
-    prompt: Prompt
-    rollout: int
-    key: str
-    can_wait: bool = True  # for the others to end, if its solver is undecided
-
-
 class Loop:
-    """`listeners` hear of each rollout that ends, with its grade or None for an error."""
+    """`on_ended` hears of each rollout that ends, with its grade or None for an error."""
 
-    def __init__(self, recorder: RunRecorder, on_all_started: Callable[[], None]) -> None:
-        self._on_all_started = on_all_started
+    def __init__(
+        self,
+        recorder: RunRecorder,
+        on_all_started: Callable[[], None],
+        on_ended: Callable[[Question, Grade | None], None],
+    ) -> None:
+        self._on_all_started, self._on_ended = on_all_started, on_ended
         self._recorder, self._plan, self._ledger = recorder, recorder.plan, recorder.ledger
-        self.listeners: list[Callable[[Question, Grade | None], None]] = []
         self._undecided: list[Task] = []
         self._overflow_is_wrong = self._plan.settings.grading.overflow == "wrong"
         # A judge's batch needs a worker for every rollout, and an agent must not start them all at once.
@@ -58,7 +47,7 @@ class Loop:
         # Once a budget is spent no rollout begins, and its paid reply would be left in the batch.
         has_budget = self._recorder.meter.affordable("model") is not None
         if type(solver) is Direct and solver.model.provider.is_batch and not has_budget:
-            await self._work_after_batches(solver, self._tasks())
+            await self._work_after_batches(solver)
         else:
             await self._work_through(self._tasks())
         if self._undecided:
@@ -87,24 +76,11 @@ class Loop:
             for _ in range(min(workers, len(plan.questions) * plan.settings.rollouts)):
                 group.create_task(self._work(tasks))
 
-    async def _work_after_batches(self, solver: Direct, tasks: Iterator[Task]) -> None:
-        """A rollout waits for its batch before it begins, since one that has begun takes several times the memory."""
+    async def _work_after_batches(self, solver: Direct) -> None:
         async with asyncio.TaskGroup() as group:
-            while sent := [(task, await self._send_ahead(solver, task)) for task in islice(tasks, BATCHED_AT_ONCE)]:
-                for task, outcome in sent:
-                    if outcome:
-                        await outcome
-                    group.create_task(self._work(iter([task])))
-                    await next_stage()  # so that earlier rollouts end, and make room
-
-    async def _send_ahead(self, solver: Direct, task: Task) -> Awaitable[object] | None:
-        model = solver.model
-        if isinstance(model.provider, Batch) and task.key not in self._ledger.answers.index:
-            with suppress(Halted, Exception):  # the rollout meets it again, and knows what to do
-                await model.start()
-                request = replace(solver.request(task.sample, task.prompt), key=task.key)
-                return model.provider.send_ahead(request, model.sampling.accepted)
-        return None
+            async for task in after_their_batches(self._tasks(), solver, self._ledger):
+                group.create_task(self._work(iter([task])))
+                await next_stage()  # so that earlier rollouts end, and make room
 
     async def _work(self, tasks: Iterator[Task]) -> None:
         claimed = self._ledger.claimed
@@ -118,8 +94,7 @@ class Loop:
                 answer = await (self._solve_or_overflow(task) if self._overflow_is_wrong else self._solve(task))
                 await next_stage()
                 grade = await self._grade(task, answer) if answer.error is None else None
-                for listener in self.listeners:
-                    listener(task.question, grade)
+                self._on_ended(task.question, grade)
             except Undecided:
                 self._undecided.append(replace(task, can_wait=False))
             except Halted:

@@ -47,7 +47,7 @@ def is_complete(plan: Plan, model_folder: Path) -> bool:
     if folder.is_complete(model_folder / plan.path.name):
         return True
     complete = (old for old in _open_old_runs(model_folder) if old.saved.status is Status.COMPLETE)
-    return any(resumes(_as_run(plan, old.ledger), old) for old in complete)
+    return any(resumes(plan.as_run(old.ledger), old) for old in complete)
 
 
 def migrate(plan: Plan, ledger: OpenLedger) -> None:
@@ -64,10 +64,6 @@ def migrate(plan: Plan, ledger: OpenLedger) -> None:
         _carry_over_costs(plan, ledger)
     # Today's folders can have these too, from a run that had set max_tokens to what is its default.
     _withdraw_cut_answers(plan, ledger)
-
-
-def _as_run(plan: Plan, ledger: Ledger) -> StoredRun:
-    return StoredRun(plan.path, plan.settings, plan.values, plan.questions, ledger, plan.blank, plan.metrics)
 
 
 def _open_old_runs(model_folder: Path) -> list[StoredRun]:
@@ -222,7 +218,7 @@ def _carry_over_costs(plan: Plan, ledger: OpenLedger) -> None:
         return
     grade_keys = {request: question.grade_key for question in plan.questions for request in question.requests}
     for run in _open_old_runs(plan.real_path.parent):
-        if grading_differences(run, _as_run(plan, ledger), []):
+        if grading_differences(run, plan.as_run(ledger), []):
             continue
         for answer, grade in (result for _, results in run.results() for result in results):
             key = grade_keys.get(answer.request) if answer else None

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from evalspec.core.halt import Halt
 from evalspec.core.metrics import MetricSet
 from evalspec.core.records import Prompt, Question, Sample
@@ -14,6 +16,19 @@ from evalspec.models.model import Model
 from evalspec.settings import Settings
 from evalspec.solvers.base import Solver
 from evalspec.spec.load import Spec
+from evalspec.store.ledger import Ledger
+from evalspec.store.run import StoredRun
+
+
+class Task(Struct, frozen=True, gc=False):
+    """One rollout of a question, and the key of its answer."""
+
+    sample: Sample
+    question: Question
+    prompt: Prompt
+    rollout: int
+    key: str
+    can_wait: bool = True  # for the others to end, if its solver is undecided
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,9 @@ class Plan:
     def asks_freely(self) -> bool:
         """Whether a user's class makes the requests, so that `questions` does not list them."""
         return self.solver.repeats
+
+    def as_run(self, ledger: Ledger) -> StoredRun:
+        return StoredRun(self.path, self.settings, self.values, self.questions, ledger, self.blank, self.metrics)
 
     def in_folder(self, model_folder: Path) -> "Plan":
         """The same plan, in a folder beside its model's."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from evalspec.core.records import Grade, Question
+from evalspec.core.records import Grade
 from evalspec.runner.meter import Meter
 from evalspec.support.errors import log
 from evalspec.support.streams import stderr_is_terminal
@@ -22,7 +22,7 @@ class Progress:
         self.done = self._graded = 0
         self._credit = 0.0
 
-    def finished(self, question: Question, grade: Grade | None) -> None:
+    def finished(self, grade: Grade | None) -> None:
         self.done += 1
         if grade and grade.correct is not None:
             self._graded += 1
