@@ -162,7 +162,6 @@ def recorded(spec: Spec, rows: Table, grader: Grader | None, files: Sequence[str
             rows,
             Lookup(own_data, has_turns=bool(data.fields.turns)),
             can_grade=lambda row: grader is None or grader.resources.has_columns(row),
-            text_only=rows.compares_text,
             data_named=spec.is_typed("data.path"),
             data_at_hand=is_local and Path(data.path) not in paths,  # it is not worth a download
             reads_reward=spec.settings.reads_reward,

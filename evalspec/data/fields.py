@@ -160,6 +160,10 @@ def as_messages(value: Any) -> list[Message]:
     return value
 
 
+def is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
 def as_data(value: Any) -> Any:
     """A list or an object, also if a table's cell holds it as JSON. Any other value is left as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):

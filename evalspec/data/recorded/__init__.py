@@ -44,7 +44,6 @@ class Recorded:
         lookup: Lookup,
         *,
         can_grade: Callable[[Row], bool],
-        text_only: bool,
         data_named: bool,
         data_at_hand: bool,
         reads_reward: bool,
@@ -52,8 +51,7 @@ class Recorded:
         self._answer_of = partial(
             answer_of,
             field=table.fields["prediction"],
-            text_only=text_only,
-            as_text=table.compares_text,
+            text_only=table.compares_text,
             error_is_data="error" in table.wanted,
             reads_reward=reads_reward,
         )

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from evalspec.core.records import HIDDEN, Message, Verification, alternatives, text_of
-from evalspec.data.fields import Field, Row, as_messages, as_shown
+from evalspec.data.fields import Field, Row, as_messages, as_shown, is_list_of_objects
 from evalspec.data.recorded import episodes
 from evalspec.data.recorded.chats import has_further_turns, through_last_question
 from evalspec.data.table import RowError, optional
@@ -41,11 +41,11 @@ class AnswerFields(TypedDict, total=False):
 
 
 def answer_of(
-    row: Row, field: Field, *, text_only: bool, error_is_data: bool, as_text: bool = False, reads_reward: bool = False
+    row: Row, field: Field, *, text_only: bool, error_is_data: bool, reads_reward: bool = False
 ) -> AnswerFields:
     """`field` is the spec's for the prediction. With `error_is_data`, a column "error" tells of no failure.
 
-    With `as_text`, a workbook's cell is what it shows, as the ideal is.
+    With `text_only`, a workbook's cell is what it shows, as the ideal is.
     """
     if {"status", "extracted", "form"} <= row.keys() and not field.setting:
         return _exported(row, field)
@@ -53,7 +53,7 @@ def answer_of(
     replies = [message for message in transcript if message["role"] == "assistant"]
     error, termination = "" if error_is_data else _error_of(row), _cell(row, "termination")
     ending = _DEEPRESEARCH_ENDINGS.get(termination)
-    prediction = optional(field, as_shown(row) if as_text else row)
+    prediction = optional(field, as_shown(row) if text_only else row)
     # DeepResearch's scored files also have `error` where only its judge failed.
     if error and not (ending and find_column(row, "judgement")):
         return {"error": error}
@@ -122,7 +122,7 @@ def _exported(row: Row, field: Field) -> AnswerFields:
         "form": str(row["form"]),
         "termination": str(row.get("termination") or "answer"),
         "seconds": row["seconds"] if isinstance(row.get("seconds"), int | float) else None,
-        "tools": row["tools"] if _are_schemas(row.get("tools")) else None,
+        "tools": row["tools"] if is_list_of_objects(row.get("tools")) else None,
         "prompt": _chat(row, "prompt"),
         "transcript": _chat(row, "transcript"),
     }
@@ -141,10 +141,6 @@ def _as_verification(value: object) -> Verification | None:
 
 def _chat(row: Row, column: str) -> list[Message] | None:
     return optional(Field(column, column), row, lambda value: value and as_messages(value)) or None
-
-
-def _are_schemas(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
 def split_messages(row: Row) -> tuple[list[Message], list[Message]]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from evalspec.data.fields import is_list_of_objects
 from evalspec.importer.from_data.columns import Columns
 from evalspec.importer.from_data.ideals import Grading
 from evalspec.importer.text import as_field, as_variable, jinja_cell, quoted
@@ -98,10 +99,10 @@ def _lines(data: Columns, name: str) -> str:
 
 def _calls(data: Columns, asked: str | None, ideal: str | None) -> Guess | None:
     tools = data.first_called("tools", "functions", "function")
-    if not tools or not all(map(_is_list_of_objects, data[tools])):
+    if not tools or not all(map(is_list_of_objects, data[tools])):
         return None
     ideal = ideal or data.likely("ideal", asked)
-    if not ideal or not all(map(_is_list_of_objects, data[ideal])):
+    if not ideal or not all(map(is_list_of_objects, data[ideal])):
         return None
     asked = data.input(asked, ideal)
     has_turns = all(isinstance(value, list) and len(value) == 1 and isinstance(value[0], list) for value in data[asked])
@@ -114,10 +115,6 @@ def _calls(data: Columns, asked: str | None, ideal: str | None) -> Guess | None:
         f"{quoted(tools)} holds functions, so they are offered, and the model must make the calls in {quoted(ideal)}."
     )
     return Guess(fields, Grading(reason, {"template": "calls"}), [asked, tools, ideal])
-
-
-def _is_list_of_objects(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
 def _translation(data: Columns, asked: str | None, ideal: str | None) -> Guess | None:
