@@ -108,7 +108,7 @@ def _disclosures(plan: Plan) -> Iterator[str]:
     """All that a stranger's spec can do to the machine that runs it."""
     yield from plan.grader.resources.disclosures()
     yield from (model.provider.disclosure() for model in plan.models.values())
-    yield from plan.solver.disclosures()
+    yield from plan.solver.disclosures(plan.samples)
     yield from (f"read the environment variable {variable}" for variable in plan.spec.variables)
 
 

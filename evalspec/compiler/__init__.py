@@ -76,7 +76,6 @@ def compile_loaded(spec: Spec, recorded: Sequence[str] = (), *, dry: bool = Fals
     values = _values_to_save(spec, grader, loaded)
     settings = msgspec.convert(values, Settings)
     problems += mistakes.after_building(setup, grader, solver, settings, loaded.samples)
-    problems += questions.unfindable(loaded, solver)
     with collecting():
         problems += solver.row_problems(loaded.samples)
     with collecting():
@@ -89,7 +88,6 @@ def compile_loaded(spec: Spec, recorded: Sequence[str] = (), *, dry: bool = Fals
         solver = Replay(loaded.source, settings.model.name)
     solver.identity = migrations.stored_identity(solver, lambda identity: _model_folder(settings, identity))
     chosen = questions.choose(spec, loaded, grade_keys, grader, solver)
-    solver.samples = chosen.samples
     if isinstance(grader, UserGrader) and grader.asks_freely and solver.asks:
         solver = Attempts(solver, grader)
     listed = [digest(batch) for batch in batched(chosen.questions)]

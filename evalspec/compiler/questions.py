@@ -81,17 +81,6 @@ def unattached(spec: Spec, loaded: LoadedSamples, solver: Solver) -> list[str]:
     ]
 
 
-def unfindable(loaded: LoadedSamples, solver: Solver) -> list[str]:
-    """The solver's objections to the rows' evidence."""
-    problems = []
-    for sample in loaded.samples if "evidence" in solver.fields else ():
-        try:
-            solver.evidence(sample)
-        except EvalspecError as error:
-            problems += error.problems
-    return problems
-
-
 def choose(spec: Spec, loaded: LoadedSamples, grade_keys: list[str], grader: Grader, solver: Solver) -> Chosen:
     copies = _copies(loaded.samples)
     taken: set[str] = set()

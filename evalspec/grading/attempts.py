@@ -1,5 +1,6 @@
 """The solver for a user's class that does its own asking, in `eval_sample`."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
@@ -21,11 +22,11 @@ class Attempts(Solver):
         self.identity, self.has_tools = usual.identity, usual.has_tools
         self.outside_key, self.tool_urls = usual.outside_key, usual.tool_urls
 
-    def disclosures(self) -> list[str]:
-        return list(self._usual.disclosures())
+    def disclosures(self, samples: Sequence[Sample]) -> Iterable[str]:
+        return self._usual.disclosures(samples)
 
-    async def open(self, resources: AsyncExitStack) -> None:
-        await self._usual.open(resources)
+    async def open(self, resources: AsyncExitStack, samples: Sequence[Sample]) -> None:
+        await self._usual.open(resources, samples)
 
     async def solve(self, sample: Sample, prompt: Prompt, rollout: Rollout) -> Answer:
         copy_and_rollout = planned_key(rollout.key).partition("-")[2]

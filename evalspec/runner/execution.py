@@ -135,7 +135,7 @@ class Execution:
         if not plan.solver.asks or self._halt.status:
             return
         if self._unanswered or plan.solver.repeats:
-            await plan.solver.open(resources)
+            await plan.solver.open(resources, plan.samples)
         # Answers would be bought for nothing if a model that comes after them does not exist.
         with suppress(Halted):
             for role, model in plan.models.items():

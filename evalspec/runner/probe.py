@@ -54,10 +54,10 @@ async def check_live(plan: Plan) -> AsyncGenerator[str, None]:
                         problems.append(redact(f"{name}: {error}. Check the server and these settings."))
             if problems:
                 raise EvalspecError(*problems)
-            await plan.solver.open(resources)
+            await plan.solver.open(resources, plan.samples)
             if plan.settings.agent:
                 yield "The agent's tools open."
-            if result := await plan.solver.smoke_test(Rollout()):
+            if result := await plan.solver.smoke_test(plan.samples, Rollout()):
                 yield result
             await plan.grader.resources.open(resources)
             if result := await plan.grader.resources.smoke_test(plan.samples, Rollout()):

@@ -80,16 +80,22 @@ class AgentWithoutModel(Solver):
             fix = "Give the server a tool verify" if self._environment.settings.mcp else "Add environment.verify"
             yield f"{self._spec.where('environment')}: nothing gives a reward. {fix}, or use another template."
 
-    def row_problems(self, samples: Sequence[Sample]) -> Iterable[str]:
-        return self._environment.problems(samples) if self._environment else ()
+    def row_problems(self, samples: Sequence[Sample]) -> Iterator[str]:
+        for sample in samples if self._toolbox.corpus else ():
+            try:
+                self.evidence(sample)
+            except EvalspecError as error:
+                yield from error.problems
+        if self._environment:
+            yield from self._environment.problems(samples)
 
     def follow_ups(self, sample: Sample) -> list[Message]:
         return scripted_turns(sample)
 
-    def disclosures(self) -> Iterator[str]:
+    def disclosures(self, samples: Sequence[Sample]) -> Iterator[str]:
         yield from self._toolbox.disclosures()
         if self._environment:
-            yield from self._environment.disclosures(self.samples)
+            yield from self._environment.disclosures(samples)
 
     def evidence(self, sample: Sample) -> tuple[str, ...]:
         try:
@@ -108,17 +114,17 @@ class AgentWithoutModel(Solver):
     async def outdated(self, stored: Iterable[tuple[Sample, Answer]]) -> list[str]:
         return await self._environment.outdated(stored) if self._environment else []
 
-    async def open(self, resources: AsyncExitStack) -> None:
+    async def open(self, resources: AsyncExitStack, samples: Sequence[Sample]) -> None:
         functions = await self._halt.unless_halted(self._toolbox.open(resources))  # indexing can take minutes
         self._functions = {function.name: function for function in functions}
         self._today = datetime.date.today().isoformat()
         if self._environment:
-            await self._halt.unless_halted(self._environment.open(resources, self.samples))
+            await self._halt.unless_halted(self._environment.open(resources, samples))
             if problems := list(self._lacking_verifier()):
                 raise EvalspecError(*problems)
 
-    async def smoke_test(self, rollout: Rollout) -> str | None:
-        return await self._environment.smoke_test(self.samples) if self._environment else None
+    async def smoke_test(self, samples: Sequence[Sample], rollout: Rollout) -> str | None:
+        return await self._environment.smoke_test(samples) if self._environment else None
 
 
 class Agent(Direct, AgentWithoutModel):

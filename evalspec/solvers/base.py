@@ -83,7 +83,6 @@ class Solver:
     # Settings that can change the answers but are in no key, such as a tool's URL, by their spec key.
     outside_key: Mapping[str, object] = {}
     tool_urls: tuple[str, ...] = ()  # as its answers record them
-    samples: Sequence[Sample] = ()  # those that the run asks, once the compiler has chosen them
 
     def key(self, sample: Sample, prompt: Prompt) -> str:
         """A digest of all that the answer depends on. Were it to change, every stored answer would be paid again."""
@@ -104,8 +103,8 @@ class Solver:
         """Before `open`: what has changed since these answers, though their keys have not."""
         return []
 
-    async def open(self, resources: AsyncExitStack) -> None:
-        """Acquire what `solve` needs."""
+    async def open(self, resources: AsyncExitStack, samples: Sequence[Sample]) -> None:
+        """Acquire what `solve` needs for the samples that the run asks."""
 
     async def solve(self, sample: Sample, prompt: Prompt, rollout: Rollout) -> Answer:
         """Raises RolloutError if there is no answer."""
@@ -116,7 +115,7 @@ class Solver:
         texts = [*map(text_of, prompt.messages), *map(json.dumps, prompt.tools)]
         return Usage(1, sum(map(estimate_tokens, texts)), reply_tokens)
 
-    async def smoke_test(self, rollout: Rollout) -> str | None:
+    async def smoke_test(self, samples: Sequence[Sample], rollout: Rollout) -> str | None:
         """For `validate --live`, after `open`: try what is particular to it, and say how that went."""
         return None
 
@@ -129,10 +128,10 @@ class Solver:
         return False
 
     def evidence(self, sample: Sample) -> tuple[str, ...]:
-        """The ids of the documents that a rollout should find. Raises EvalspecError for a bad row."""
+        """The ids of the documents that a rollout should find."""
         return ()
 
-    def disclosures(self) -> Iterable[str]:
+    def disclosures(self, samples: Sequence[Sample]) -> Iterable[str]:
         """What running it does to the user's machine, to complete "Running it will:"."""
         return ()
 

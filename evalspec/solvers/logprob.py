@@ -94,7 +94,7 @@ class Logprob(Solver):
         pairs = _pairs_of(prompt)
         return Usage(1, sum(estimate_tokens(pair.text) for pair in pairs), len(pairs))
 
-    async def smoke_test(self, rollout: Rollout) -> str:
+    async def smoke_test(self, samples: Sequence[Sample], rollout: Rollout) -> str:
         await self._find_method(_Work(self.model, "", rollout))
         await self._require_varied_values()
         return "It gives log-probabilities."
