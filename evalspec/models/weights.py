@@ -6,12 +6,14 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from yarl import URL
 
 from evalspec.models import defaults
-from evalspec.models.connection import Connection
+
+if TYPE_CHECKING:
+    from evalspec.models.connection import Connection
 
 # Facts as name=value. A server that is down, or of an unknown kind, gives none.
 Weights = tuple[str, ...]
@@ -58,7 +60,7 @@ def of_file(path: Path) -> Weights:
 class Lookout:
     """Asks one server about its weights, with an open connection. Those who ask meanwhile share the next look."""
 
-    def __init__(self, connection: Connection, url: str, name: str) -> None:
+    def __init__(self, connection: "Connection", url: str, name: str) -> None:
         self._connection, self._url, self._name = connection, url, name
         models = "/v1/models" if URL(url).path.rstrip("/").endswith("/v1") else "/models"
         # In the ways of vLLM, SGLang, llama.cpp and Ollama at once, since each answers only its own.

@@ -10,7 +10,6 @@ from evalspec.core.records import OVERFLOW, Answer, Grade, Question
 from evalspec.core.summary import Status
 from evalspec.grading.grader import ungraded
 from evalspec.models.pool import Gate
-from evalspec.runner.batched import after_their_batches
 from evalspec.runner.plan import Task, prompt_of
 from evalspec.runner.recorder import RunRecorder
 from evalspec.runner.rollout import StoredRollout, answer_of
@@ -77,6 +76,8 @@ class Loop:
                 group.create_task(self._work(tasks))
 
     async def _work_after_batches(self, solver: Direct) -> None:
+        from evalspec.runner.batched import after_their_batches  # slow to import
+
         async with asyncio.TaskGroup() as group:
             async for task in after_their_batches(self._tasks(), solver, self._ledger):
                 group.create_task(self._work(iter([task])))

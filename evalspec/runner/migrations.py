@@ -6,13 +6,13 @@ The digests here are those of the releases, and so never change.
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from evalspec.core.records import FORMAT, NO_COST, NO_USAGE, Answer, Grade, Origin, Sample, StoredReply
 from evalspec.core.summary import Status
 from evalspec.data.recorded.names import author_in_release_1
-from evalspec.grading.judging import Judging
 from evalspec.results.conditions import is_recorded
 from evalspec.results.likeness import grading_differences
 from evalspec.results.resumed import resumes
@@ -27,6 +27,9 @@ from evalspec.store.migrations import old_runs
 from evalspec.store.run import StoredRun, open_runs
 from evalspec.support.jsonio import digest
 from evalspec.support.usercode import source_digest
+
+if TYPE_CHECKING:
+    from evalspec.grading.judging import Judging
 
 # Of several records with one key, the earliest stands. One that is this much earlier takes another's place.
 _MOMENT = 0.001
@@ -127,6 +130,8 @@ def _store_judge_replies(plan: Plan, model_folder: Path, old: Ledger, ledger: Op
     answers = list(_answers_of_1_0(plan, old))
     if not answers:
         return
+    from evalspec.grading.judging import Judging  # slow to import
+
     [judge] = (resource for resource in plan.grader.setup.resources if isinstance(resource, Judging))
     model, prompt = judge.model, judge.prompt
     runs = [run for run in _open_old_runs(model_folder) if run.settings.template == "judge"]
@@ -160,7 +165,7 @@ def _answers_of_1_0(plan: Plan, ledger: Ledger) -> Iterator[tuple[Sample, Answer
                 yield sample, answer
 
 
-def _judge_identity(plan: Plan, judge: Judging, labels: object) -> str:
+def _judge_identity(plan: Plan, judge: "Judging", labels: object) -> str:
     block = plan.values["judge"]
     confidence = block.get("confidence", {}).get("field")
     reading = [labels, judge.prompt.marker, block.get("schema"), block.get("field"), confidence]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from evalspec.core.records import Origin
-from evalspec.models.batches import Receipts
+from evalspec.models.provider import RECEIPTS
 from evalspec.runner import migrations
 from evalspec.runner.flags import Flags
 from evalspec.runner.plan import Plan
@@ -85,12 +85,16 @@ def refusal(plan: Plan, source: Source, doubt: str) -> str:
 
 def held_by_batches(plan: Plan) -> set[str]:
     """The digests of the keys of all requests that were submitted and are not yet collected."""
+    if not (plan.real_path.parent / RECEIPTS).exists():
+        return set()
+    from evalspec.models.batches import Receipts  # slow to import
+
     return {id for receipt in Receipts(plan.real_path.parent).oldest_first() for id in receipt.ids}
 
 
 def batch_refusal(plan: Plan, source: Source) -> str:
     return (
-        f"{Receipts(plan.path.parent).folder}: a batch that is not yet collected holds requests of {source.title}, "
+        f"{plan.path.parent / RECEIPTS}: a batch that is not yet collected holds requests of {source.title}, "
         f"which would be paid for again. Add {source.model.key}.batch=true to collect it, or delete this folder."
     )
 

@@ -5,6 +5,7 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator
 from enum import Enum, auto
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -13,14 +14,16 @@ from evalspec.models import defaults, weights
 from evalspec.models.faults import Fault
 from evalspec.models.model import PING, PING_SECONDS, Model
 from evalspec.models.providers import make_provider, provider_of
-from evalspec.models.providers.compatible import Compatible
-from evalspec.models.providers.local import Local
 from evalspec.models.weights import Lookout, Report
 from evalspec.spec.files import presets
 from evalspec.spec.yamlfile import read_layer, read_text
 from evalspec.support.errors import RolloutError
 from evalspec.support.secrets import redact
 from evalspec.support.services import prefix_of
+
+if TYPE_CHECKING:  # they are slow to import, and not every run has a server
+    from evalspec.models.providers.compatible import Compatible
+    from evalspec.models.providers.local import Local
 
 MAY_HAVE_CHANGED = "came from an application, which may have changed since"
 
@@ -55,16 +58,16 @@ class Source:
         self.reports = {server.shown: Report() for server in model.pool.servers}
         # For the servers whose weights may change during the run. A label does not lift this, as it names one model.
         self.lookouts: dict[str, Lookout] = {}
-        if self.kind is Kind.SERVER and isinstance(model.provider, Compatible) and not reuse:
-            self.lookouts = dict(zip(self.reports, _lookouts(model.provider), strict=False))
+        if self.kind is Kind.SERVER and not model.provider.is_batch and not reuse:
+            self.lookouts = dict(zip(self.reports, _lookouts(cast("Compatible", model.provider)), strict=False))
         self.stored_urls: list[str] = []  # from which the run's stored replies came
         self._doubts: dict[Origin, str | None] = {}
         self._stamped: dict[Origin, Origin] = {}
 
     async def look(self) -> None:
         """Finds out what the weights are, which costs nothing."""
-        if isinstance(provider := self.model.provider, Local) and provider.file:
-            self.reports = dict.fromkeys(self.reports, Report(weights.of_file(provider.file)))
+        if self.kind is Kind.FILE and (file := cast("Local", self.model.provider).file):
+            self.reports = dict.fromkeys(self.reports, Report(weights.of_file(file)))
         elif self.kind is Kind.SERVER:
             async with self._direct() as direct:
                 looks = [lookout.look() for lookout in _lookouts(direct)]
@@ -162,7 +165,7 @@ class Source:
                 return f"the servers of its pool have different models: {listed}"
         return None
 
-    async def _replying_name(self, direct: Compatible, url: str) -> str:
+    async def _replying_name(self, direct: "Compatible", url: str) -> str:
         request = Request([{"role": "user", "content": PING}], "")
         with contextlib.suppress(Fault, RolloutError, TimeoutError):  # the run does without a server that is down
             async with asyncio.timeout(PING_SECONDS):
@@ -170,17 +173,16 @@ class Source:
         return ""
 
     @contextlib.asynccontextmanager
-    async def _direct(self) -> AsyncIterator[Compatible]:
+    async def _direct(self) -> AsyncIterator["Compatible"]:
         """A provider of its own, since the run's may belong to another event loop, or send only batches."""
-        direct = make_provider(self.model.provider.setup.with_settings(batch=False))
-        assert isinstance(direct, Compatible)
+        direct = cast("Compatible", make_provider(self.model.provider.setup.with_settings(batch=False)))
         direct.prepare()
         async with contextlib.AsyncExitStack() as resources:
             await direct.open(resources)
             yield direct
 
 
-def _lookouts(provider: Compatible) -> list[Lookout]:
+def _lookouts(provider: "Compatible") -> list[Lookout]:
     return [Lookout(provider.connection, url, provider.served_name) for url in provider.urls]
 
 
