@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from evalspec.settings.grading import JudgeSettings
+
 
 class _Definition(Struct, frozen=True, tag=True, tag_field="kind", omit_defaults=True):
     pass
@@ -105,3 +107,15 @@ class MetricSet(Struct, frozen=True, omit_defaults=True):
     is_open: bool = False
     # For people who label answers: what one that is right does, if that is not plain.
     right_means: str = ""
+
+
+def judge_metrics(judge: JudgeSettings) -> MetricSet:
+    labels = judge.labels or {}
+    own: dict[str, Definition] = {f"share:{label}": LabelShare(label) for label in labels}
+    own |= {name: LabelFormula(formula, list(labels)) for name, formula in (judge.metrics or {}).items()}
+    if judge.scale:
+        own["rating"] = Rating(*judge.scale)
+    if judge.confidence:
+        own["calibration_error"] = CalibrationError(judge.confidence.method)
+    has_fractions = judge.scale or any(0 < score < 1 for score in labels.values())
+    return MetricSet(own, "score" if has_fractions else "accuracy")

@@ -1,9 +1,8 @@
-from evalspec.core.metrics import CalibrationError, Definition, LabelFormula, LabelShare, MetricSet, Rating
+from evalspec.core.metrics import judge_metrics
 from evalspec.core.records import Answer, Grade, Sample
 from evalspec.grading.eval import Eval
 from evalspec.grading.judging import Judging
 from evalspec.grading.setup import TemplateSetup
-from evalspec.settings.grading import JudgeSettings
 from evalspec.support.errors import EvalspecError
 
 
@@ -13,7 +12,7 @@ class Judge(Eval):
     def on_setup(self, setup: TemplateSetup) -> None:
         self._judge = judge = setup.use(Judging(setup, "equivalence", ("answer",)))
         self.needs_ideal = judge.prompt.needs_ideal
-        setup.metrics = _metrics(judge.prompt.settings)
+        setup.metrics = judge_metrics(judge.prompt.settings)
         if not setup.reader.pick:
             setup.vote = None
         formulas = judge.prompt.settings.metrics or {}
@@ -36,15 +35,3 @@ class Judge(Eval):
         else:
             grade.label = verdict.label
         return grade
-
-
-def _metrics(judge: JudgeSettings) -> MetricSet:
-    labels = judge.labels or {}
-    own: dict[str, Definition] = {f"share:{label}": LabelShare(label) for label in labels}
-    own |= {name: LabelFormula(formula, list(labels)) for name, formula in (judge.metrics or {}).items()}
-    if judge.scale:
-        own["rating"] = Rating(*judge.scale)
-    if judge.confidence:
-        own["calibration_error"] = CalibrationError(judge.confidence.method)
-    has_fractions = judge.scale or any(0 < score < 1 for score in labels.values())
-    return MetricSet(own, "score" if has_fractions else "accuracy")

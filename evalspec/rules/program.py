@@ -39,7 +39,7 @@ def use_of(program: str, statements: list[ast.stmt] | None) -> Use:
         parameters = bound_names(ast.walk(function.args))
         is_script = not parameters and not wanted - BUILTINS and bool(_STREAMS.search(program))
         return Use(is_script, frozenset({*wanted, function.name}), frozenset(parameters))
-    is_text = not any(map(_is_placeholder, nodes)) if statements else f'"{PLACEHOLDER}"' in program
+    is_text = not any(map(is_placeholder, nodes)) if statements else f'"{PLACEHOLDER}"' in program
     is_script = not wanted - BUILTINS and bool(is_text or _STREAMS.search(program.partition(PLACEHOLDER)[0]))
     return Use(is_script, frozenset(wanted))
 
@@ -106,10 +106,10 @@ def _left_open(statement: ast.stmt) -> ast.FunctionDef | None:
     if not isinstance(statement, ast.FunctionDef):
         return None
     first = next((each for each in statement.body if not isinstance(each, ast.Import) and not is_literal(each)), None)
-    return statement if first and _is_placeholder(first) else None
+    return statement if first and is_placeholder(first) else None
 
 
-def _is_placeholder(node: ast.AST) -> bool:
+def is_placeholder(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and name_of(node.value) == PLACEHOLDER
 
 

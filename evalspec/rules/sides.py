@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from evalspec.rules.objects import classes_of_code, lent_by, mixed_operation, unused_functions
-from evalspec.rules.program import PLACEHOLDER
+from evalspec.rules.program import PLACEHOLDER, is_placeholder
 from evalspec.rules.source import Definition, is_literal, name_of, nodes_in, parsed
 
 _OWN_LINE = re.compile(rf"^[ \t]*{PLACEHOLDER}[ \t]*$", re.MULTILINE)
@@ -50,7 +50,7 @@ def sides_of(
         return None
     position = statements.index(holder)
     shared, tests = statements[:position], statements[position + 1 :]
-    if not (_is_placeholder(holder) or isinstance(holder, Definition)) or _asserts(holder):
+    if not (is_placeholder(holder) or isinstance(holder, Definition)) or _asserts(holder):
         raise ValueError("its program has the code inside another statement")
     if not tests or (program.count(PLACEHOLDER) > 1 and _holder(tests)):
         raise ValueError("its program does not have the code once, and the tests after it")
@@ -78,7 +78,7 @@ def sides_of(
 
 def _holder(statements: list[ast.stmt]) -> ast.stmt | None:
     """The first that has the code as lines of its own."""
-    return next((each for each in statements if any(map(_is_placeholder, _inner_statements(each)))), None)
+    return next((each for each in statements if any(map(is_placeholder, _inner_statements(each)))), None)
 
 
 def _inner_statements(statement: ast.AST) -> Iterator[ast.AST]:
@@ -86,10 +86,6 @@ def _inner_statements(statement: ast.AST) -> Iterator[ast.AST]:
     for field in ("body", "orelse", "finalbody", "handlers", "cases"):
         for inner in getattr(statement, field, ()):
             yield from _inner_statements(inner)
-
-
-def _is_placeholder(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and name_of(node.value) == PLACEHOLDER
 
 
 def _asserts(statement: ast.stmt) -> bool:
@@ -114,7 +110,7 @@ def _does_nothing(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Raise):
         return "NotImplementedError" in map(name_of, ast.walk(statement))
     is_idle = isinstance(statement, ast.Pass | ast.Import | ast.ImportFrom)
-    return is_idle or is_literal(statement) or _is_placeholder(statement)
+    return is_idle or is_literal(statement) or is_placeholder(statement)
 
 
 def _one_file(tests: list[ast.stmt]) -> Iterator[str]:

@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from ruamel.yaml.error import YAMLError
 
 from evalspec.core import metrics
-from evalspec.core.metrics import Definition, MetricSet
+from evalspec.core.metrics import MetricSet
 from evalspec.core.records import NO_USAGE, Answer, Cost, Costs, Grade, Origin, Usage
 from evalspec.core.summary import Summary
 from evalspec.rules.tags import parser_fault
 from evalspec.settings import Settings
-from evalspec.settings.grading import JudgeSettings
 from evalspec.store.folder import CREATED_BY, METRICS, read_spec
 
 Tools = list[dict[str, Any]]
@@ -59,24 +58,13 @@ def metrics_of(settings: Settings, values: dict[str, Any]) -> MetricSet:
     if settings.is_user_template:
         return MetricSet(headline=None, is_open=True)
     if settings.template == "judge" and settings.judge:
-        return _judge_metrics(settings.judge)
+        return metrics.judge_metrics(settings.judge)
     if settings.template == "checks":
         rates = {f"check:{check.name}": metrics.PartRate(check.name) for check in settings.checks or ()}
         return MetricSet({"score": metrics.Credit(), **rates})
     if settings.template == "choice" and values.get("choice", {}).get("scoring") == "logprob":
         return MetricSet({name: metrics.Value(name) for name in ("acc", "acc_norm", "acc_bytes")})
     return _METRICS.get(settings.template, MetricSet())
-
-
-def _judge_metrics(judge: JudgeSettings) -> MetricSet:
-    labels = judge.labels or {}
-    own: dict[str, Definition] = {f"share:{label}": metrics.LabelShare(label) for label in labels}
-    own |= {name: metrics.LabelFormula(formula, list(labels)) for name, formula in (judge.metrics or {}).items()}
-    if judge.scale:
-        own["rating"] = metrics.Rating(*judge.scale)
-    if judge.confidence:
-        own["calibration_error"] = metrics.CalibrationError(judge.confidence.method)
-    return MetricSet(own, "score" if judge.scale or any(0 < score < 1 for score in labels.values()) else "accuracy")
 
 
 def add_prices(saved: Summary, values: dict[str, Any]) -> None:
