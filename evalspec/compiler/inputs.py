@@ -205,10 +205,7 @@ def _data_field(spec: Spec, name: str, defaults: Sequence[str] = ()) -> Field:
 
 def _field(spec: Spec, key: str, setting: str | None, defaults: Sequence[str] = ()) -> Field:
     is_imported = spec.is_imported and key.startswith(("data.fields.", "few_shot."))
-    try:
-        return Field(key, setting, spec.where(key), defaults, plain=is_imported)
-    except ValueError as error:
-        raise EvalspecError(f"{spec.where(key)}: {key} is {error}. Correct it.") from None
+    return Field(key, setting, spec.where(key), defaults, plain=is_imported)
 
 
 def _locate(spec: Spec, key: str, source: Source) -> list[Path]:

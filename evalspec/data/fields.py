@@ -10,6 +10,7 @@ from evalspec.core.records import Message, text_of
 from evalspec.data.formats.marked import Marked
 from evalspec.support import limits
 from evalspec.support.cells import BrokenCell, Reading
+from evalspec.support.errors import EvalspecError
 from evalspec.support.jsonio import loads
 from evalspec.support.templating import Template, UnknownName, find_column
 
@@ -65,7 +66,7 @@ class Field:
     """Called with a row, it gives the value, or raises UnknownName if the row has none.
 
     `key` is the spec key that sets it, and `place` where that was. A `plain` template was written for another program,
-    and means what it does in plain Jinja.
+    and means what it does in plain Jinja. Making one raises EvalspecError for a template that is not valid.
     """
 
     def __init__(
@@ -78,7 +79,10 @@ class Field:
         self.row_columns: list[str] = []  # those that a template reads as row.NAME
         self.draws = False  # whether it uses a random filter
         if setting and ("{{" in setting or "{%" in setting):
-            self._template = template = Template(setting, keep_value=True, reading=None if plain else _reading(key))
+            try:
+                self._template = template = Template(setting, keep_value=True, reading=None if plain else _reading(key))
+            except ValueError as error:
+                raise EvalspecError(f"{place}: {key} is {error}. Correct it.") from None
             self.columns, self.row_columns, self.draws = sorted(template.names), template.row_columns, template.draws
         self.flags = self._template.flags if self._template else set()  # the columns that it tests for truth
         self.is_column = self._template is None

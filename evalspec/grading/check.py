@@ -36,24 +36,18 @@ class Check(Resource):
             raise EvalspecError(f"{self.place}: the check {self.name} reads no ideal, so all means nothing. Remove it.")
         self._assertion = template.assertion if isinstance(template, AssertCheck) else None
         self._criterion = template if isinstance(template, CriterionCheck) else None
-        self._ideal = self._field(f"{key}.ideal", entry.ideal) if entry.ideal else None
-        self._where = self._field(f"{key}.where", in_braces(entry.where)) if entry.where else None
-        self._fields = {name: self._field(*setting) for name, setting in self.grader.setup.fields.items()}
+        self._ideal = Field(f"{key}.ideal", entry.ideal, self.place) if entry.ideal else None
+        self._where = Field(f"{key}.where", in_braces(entry.where), self.place) if entry.where else None
+        self._fields = {name: Field(own.key, own.column, self.place) for name, own in self.grader.setup.fields.items()}
         sentence = self._criterion.field if self._criterion else None
         named = filter(None, (self._ideal, self._where, sentence, *self._fields.values()))
         self._columns = [name for field in named for name in _columns_of(field)]
         self._columns += self._assertion.columns if self._assertion else []
         self._ideal_columns = [own_ideal or "ideal", *DEFAULT_COLUMNS["ideal"]]
-        self._rows_ideal = self._field("data.fields.ideal", own_ideal, DEFAULT_COLUMNS["ideal"])
+        self._rows_ideal = Field("data.fields.ideal", own_ideal, self.place, DEFAULT_COLUMNS["ideal"])
         self._model_gives_fields = (
             list(self._fields) == ["context"] and setup.asks and bool(setup.settings.model.context)
         )
-
-    def _field(self, key: str, setting: str | None, defaults: Sequence[str] = ()) -> Field:
-        try:
-            return Field(key, setting, self.place, defaults)
-        except ValueError as error:
-            raise EvalspecError(f"{self.place}: {key} is {error}. Correct it.") from None
 
     def before_asking(self, sample: Sample) -> None:
         if self.grader.setup.resources and (view := self.view(sample)):

@@ -23,10 +23,7 @@ class CriterionCheck(Eval):
         self.source, self._place = source, place
 
     def on_setup(self, setup: TemplateSetup) -> None:
-        try:
-            field = Field("criterion", self.source, self._place)
-        except ValueError as error:
-            raise EvalspecError(f"{self._place}: criterion is {error}. Correct it.") from None
+        field = Field("criterion", self.source, self._place)
         self.field = None if field.is_column else field
         if not setup.settings.judge and "judge" not in setup.spec.invalid_keys:
             raise EvalspecError(

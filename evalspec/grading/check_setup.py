@@ -87,12 +87,10 @@ def _mistakes(given: dict[str, Any]) -> Iterator[str]:
 
 def _overrides_of(spec: Spec, index: int, given: dict[str, Any]) -> Layer:
     """The keys of a check that are also those of a spec, each with its place."""
-    prefix = ("checks", str(index))
     values = {key: given[key] for key in ("template", "grading", "settings", *_BLOCKS) if key in given}
     if given.get("negate") and given.get("template") in ("includes", "match"):  # capitals are no way round it
         values["grading"] = {"ignore_case": True} | values.get("grading", {})
-    places = {path: spec.layer.place((*prefix, *path)) for path, _ in schema.walk(values) if path}
-    return Layer(values, places).expanded()
+    return spec.layer.part(("checks", str(index)), values)
 
 
 def _spec_for(spec: Spec, overrides: Layer, entry: CheckSettings) -> Spec:

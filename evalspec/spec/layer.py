@@ -45,6 +45,10 @@ class Layer:
         places = {path[len(block) :]: place for path, place in self.places.items() if path[: len(block)] == block}
         return Layer(self.get(block), {(): self.place(block)} | places)
 
+    def part(self, at: KeyPath, values: dict[str, Any]) -> "Layer":
+        """Some keys of the mapping at a path, as a layer of their own."""
+        return Layer(values, {path: self.place((*at, *path)) for path, _ in schema.walk(values) if path}).expanded()
+
     def under(self, prefix: KeyPath) -> "Layer":
         places = {(*prefix, *path): place for path, place in self.places.items()}
         return Layer(nest(prefix, self.values), {prefix[:1]: self.place(())} | places)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from evalspec.spec import schema, validate
+from evalspec.spec import validate
 from evalspec.spec.files import find_spec, spec_layers
 from evalspec.spec.layer import Layer, Place, merge
 from evalspec.support import limits
@@ -61,7 +61,7 @@ def _members(path: Path, suite: Layer, outer: tuple[Path, ...]) -> Iterator[Memb
     outer = (*outer, path.resolve())
     # Members keep the kind of average for later reports. An inner suite has no average of its own.
     left_out = OWN_KEYS if len(outer) == 1 else (*OWN_KEYS, "average")
-    common = _part(suite, (), {key: value for key, value in suite.values.items() if key not in left_out})
+    common = suite.part((), {key: value for key, value in suite.values.items() if key not in left_out})
     found: dict[str, tuple[Path, Layer | None]] = {}
     for index, entry in enumerate(suite.values["suite"]):
         at = ("suite", str(index))
@@ -75,7 +75,7 @@ def _members(path: Path, suite: Layer, outer: tuple[Path, ...]) -> Iterator[Memb
                 raise EvalspecError(f"{place.text}: the suite {file} includes itself. Remove that entry.")
             found[name] = file, _read(file)
         file, inner = found[name]
-        layers = [common, _part(suite, at, settings)]
+        layers = [common, suite.part(at, settings)]
         if inner is None:
             yield Member(file, path, layers, frozenset(common.places.values()) - {place})
             continue
@@ -84,9 +84,3 @@ def _members(path: Path, suite: Layer, outer: tuple[Path, ...]) -> Iterator[Memb
         shared = {own for layer in layers for own in layer.places.values()}
         for member in _members(file, inner, outer):
             yield Member(member.path, path, member.layers + layers, member.shared | shared)
-
-
-def _part(suite: Layer, at: tuple[str, ...], values: dict[str, Any]) -> Layer:
-    """Some keys of the mapping at a path, as a layer of their own."""
-    places = {path: suite.place((*at, *path)) for path, _ in schema.walk(values) if path}
-    return Layer(values, places).expanded()
