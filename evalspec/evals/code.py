@@ -45,7 +45,7 @@ class Code(Eval):
             program = self.program or DEFAULT_PROGRAM
             self._tests = setup.use(Programs(setup, program, self.timeout, prelude, self.isolate))
             spec.unused("code.function", "there are no code.cases to call it with", by=("code.cases",))
-        # A reward is never withheld for what the code imports or defines, or a model could learn to escape a 0.
+        # A reward is never withheld for what the code imports, or a model could learn to escape a 0.
         self._is_reward = not setup.has_all_rows
         setup.vote = None
 
@@ -55,9 +55,7 @@ class Code(Eval):
     async def grade(self, sample: Sample, answer: Answer) -> Grade:
         code = self._tests.solution(sample, _with_indentation(answer))
         is_right, reason = await self._tests.grade(sample, code)
-        if self._is_reward:
-            return Grade(answer.id, bool(is_right), reason, extracted=code)
-        if is_right is not False:
+        if is_right or self._is_reward:
             return Grade(answer.id, is_right, reason, extracted=code)
         if missing := await self._tests.lacking_package(code, reason):
             reason = f"the sandbox lacks {missing}. Install it beside evalspec, or in the image of sandbox.command"

@@ -12,7 +12,7 @@ from evalspec.core.halt import Halted, together
 from evalspec.core.records import Sample
 from evalspec.grading.sandboxed import OUTPUT_BYTES, Sandboxed, reason_of
 from evalspec.grading.setup import TemplateSetup
-from evalspec.rules.patches import changed_by, globals_in_use
+from evalspec.rules.patches import check_changes
 from evalspec.rules.program import PLACEHOLDER, flaw_of, needs_solution, packages_of, use_of
 from evalspec.rules.sides import Sides, sides_of
 from evalspec.rules.solution import Use, indentations_of, solution_of
@@ -28,14 +28,12 @@ from evalspec.support.templating import Template, UnknownName, cell_of
 
 DEFAULT_PROGRAM = '{{ code }}\n\n{{ row.tests if row.tests is string else row.tests | join("\\n") }}'
 _TEST_COLUMN = re.compile(r"(\w+_)?tests?(_list|_cases|_code)?", re.IGNORECASE)
-_ONE_PROCESS = "code.isolate=false runs them in one process, where the code can cheat"
 _FUTURE_IMPORT = re.compile(r"^from __future__ import [\w, ]+.*\n?", re.MULTILINE)
 
 
 class _Layout(NamedTuple):
     use: Use
     sides: Sides | None  # None if it runs in one process
-    changed: frozenset[str] = frozenset()  # the globals that tests which run apart change
 
 
 class Programs(Sandboxed):
@@ -88,13 +86,8 @@ class Programs(Sandboxed):
         """Which part of a reply is the solution depends on the row."""
         return self._fitted(sample, solution_of(text, self._layout(sample).use))
 
-    async def grade(self, sample: Sample, code: str) -> tuple[bool | None, str]:
-        """None for a failure that may be due to the tests' running apart."""
-        outcome, layout = await self._unless_interrupted(partial(self._run, sample, code)), self._layout(sample)
-        if outcome.ending == Ending.UNASKED:
-            return None, f"{outcome.reason} ({_ONE_PROCESS})"
-        if outcome.ending != Ending.FINISHED and layout.changed and (names := layout.changed & globals_in_use(code)):
-            return None, f"the tests change {min(names)}, which the code cannot see ({_ONE_PROCESS})"
+    async def grade(self, sample: Sample, code: str) -> tuple[bool, str]:
+        outcome = await self._unless_interrupted(partial(self._run, sample, code))
         return outcome.ending == Ending.FINISHED, reason_of(outcome)
 
     async def _run(self, sample: Sample, code: str) -> Outcome:
@@ -103,7 +96,7 @@ class Programs(Sandboxed):
             return await turn.run(tests=tests)
 
     def _divided(self, sample: Sample, code: str) -> tuple[str, Tests | None]:
-        use, sides, _ = self._layout(sample)
+        use, sides = self._layout(sample)
         if not sides:
             return self._program(sample, code), None
         # The tests' lines are counted from the end, since they may quote the code. None may be a line of the code.
@@ -140,11 +133,14 @@ class Programs(Sandboxed):
         try:
             program_with = partial(self._program, sample)
             sides = sides_of(program_with, program, statements, str(sample.input)) if self._isolate else None
-            first = program.count("\n") + 1 - (sides.test_lines if sides else 0)
-            tests = [each for each in statements or () if each.lineno > first]
-            return _Layout(use_of(program, statements), sides, changed_by(tests))
+            if sides and statements:
+                before = program.split("\n")[: -sides.test_lines]
+                tests = [each for each in statements if each.lineno > len(before)]
+                check_changes(tests, "\n".join([str(sample.input), *before]))
+            return _Layout(use_of(program, statements), sides)
         except ValueError as error:
-            raise ValueError(f"its tests cannot run apart from the code, as {error} ({_ONE_PROCESS})") from None
+            fix = "code.isolate=false runs them in one process, where the code can cheat"
+            raise ValueError(f"its tests cannot run apart from the code, as {error} ({fix})") from None
 
     def _layout(self, sample: Sample) -> _Layout:
         return self._layouts.get(self._key(sample)) or self._laid_out(sample, *self._statements(sample))

@@ -47,7 +47,6 @@ class Ending(StrEnum):
     EXITED = "exited"  # before its last line, or by a signal
     TIMED_OUT = "timed out"
     OVER_LIMIT = "over a limit"  # of memory or processes
-    UNASKED = "unasked"  # its tests need an answer of one of its objects, which could be a cheat's
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True):

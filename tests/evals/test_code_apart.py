@@ -295,31 +295,33 @@ def test_a_function_that_the_question_offers_and_only_the_tests_have_is_refused(
         compile_spec(project.path / project.spec([row], "template: code\n"), dry=True)
 
 
-UNDECIDED = {
-    "a variable": ("RATE = 2\ndef f(n): return RATE * n", "RATE = 3\nassert f(2) == 6"),
-    "a helper": ("def g(): return 0\ndef f(): return g()", "globals()['g'] = lambda: 4\nassert f() == 4"),
-    "a module": ("import time\ndef f(): return time.time()", "import time\ntime.time = lambda: 4\nassert f() == 4"),
-    "a seed": (
-        "import random\ndef f(): return random.random()",
-        "import random\nrandom.seed(1)\nassert f() == random.Random(1).random()",
-    ),
-    "a sum": (VECTOR + "def f(n): return V(n)", "assert (f(1) + f(2)).x == 3"),
-    "an order": (VECTOR + "def f(n): return V(n)", "assert f(2) > f(1)"),
-    "a multiple": (VECTOR + "def f(n): return V(n)", "assert (2 * f(2)).x == 4"),
-    "holding": CHEATS["holding everything"],
-}
-STILL_WRONG = {
-    "a variable of each side": ("n = 1\ndef f(n): return n", "n = 2\nassert f(n) == 4"),
-    "a result": ("result = []\ndef f(): return result", "result = f()\nassert result"),
-    "no such operator": ("def f(n): return iter([n])", "assert f(1) + f(2) == [1, 2]"),
-    "against a value": CHEATS["arithmetic"],
-}
+@pytest.mark.parametrize(
+    ("name", "tests"),
+    [
+        ("RATE", "RATE = 3\nassert f(2) == 6"),
+        ("helper", "globals()['helper'] = lambda: 4\nassert f() == 4"),
+        ("time", "import time\ntime.time = lambda: 4\nassert f() == 4"),
+        ("random", "import random\nrandom.seed(1)\nassert f() == 4"),
+    ],
+)
+def test_tests_that_change_something_for_the_code_alone_are_refused(project, name, tests):
+    row = {"input": f"Write f, which uses {name}.", "tests": tests}
+    with pytest.raises(EvalspecError, match=f"they change {name}, .*code.isolate=false"):
+        compile_spec(project.path / project.spec([row], "template: code\n"), dry=True)
 
 
-def test_a_failure_that_running_apart_may_have_caused_is_ungraded_with_the_fix(project):
-    programs = UNDECIDED | STILL_WRONG
-    rows = [{"id": name, "input": name, "prediction": code, "tests": tests} for name, (code, tests) in programs.items()]
-    rows = project.rows(project.json("grade", project.spec(rows, "template: code\n"), "data.jsonl", code=3))
-    assert [row["correct"] for row in rows] == [None] * len(UNDECIDED) + [False] * len(STILL_WRONG)
-    assert all("code.isolate=false" in row["reason"] for row in rows[: len(UNDECIDED)])
-    assert all(grade.correct for grade in grades(UNDECIDED, "code.isolate=false").values())
+def test_wrong_code_cannot_escape_its_grade_by_what_it_defines(project):
+    programs = [
+        ("MOD = 7\ndef f(n): return n % MOD", "MOD = 7\nassert f(9) == 10 % MOD"),
+        (
+            "import random\ndef f(n): return random.random()",
+            "import random\nrandom.seed(1)\nassert f(random.random()) > 1",
+        ),
+        CHEATS["ordering"],
+        CHEATS["holding everything"],
+    ]
+    rows = [
+        {"input": f"{n}: MOD, random", "prediction": code, "tests": tests} for n, (code, tests) in enumerate(programs)
+    ]
+    rows = project.rows(project.json("grade", project.spec(rows, "template: code\n"), "data.jsonl"))
+    assert [row["correct"] for row in rows] == [False] * len(programs)

@@ -34,7 +34,6 @@ _SCRIPT = "tests.py"
 _STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins, "open": builtins}
 _WORD = re.compile(r"\w+")
 _SCALING = ("mul", "truediv", "pow", "imul", "itruediv", "ipow")
-_OPERATOR_METHODS = tuple(f"__{side}{name}__" for name in OPERATORS for side in ("", "r"))
 _INSIDES = (types.FrameType, types.CodeType, types.TracebackType)
 
 
@@ -56,7 +55,7 @@ class CodeSide(Link):
         self._names[USE_STREAMS] = self._use_streams
         self._pid, self._leave = os.getpid(), os._exit
         self._streams: dict[str, Any] = {}
-        self.operations |= {"run": self._run, "global": self._names.__getitem__, "await": self._await, "has": _has}
+        self.operations |= {"run": self._run, "global": self._names.__getitem__, "await": self._await}
 
     def lost(self, error: Exception | None) -> NoReturn:
         self._leave(0)
@@ -100,11 +99,6 @@ class CodeSide(Link):
     @cached_property
     def _loop(self) -> Any:
         return importlib.import_module("asyncio").new_event_loop()
-
-
-def _has(value: Any, methods: Sequence[str]) -> bool:
-    """Whether its class has one of them, other than as every class does."""
-    return any(name in vars(kind) for kind in type(value).__mro__[:-1] for name in methods)
 
 
 def _set_streams(streams: dict[str, Any]) -> None:
@@ -171,11 +165,7 @@ class TestsSide(Link):
         return error
 
     def holds(self, container: Any, value: Any) -> bool:
-        if self._is_expected(container):
-            return super().holds(container, value)
-        if not self.ask("has", container, ("__iter__", "__getitem__")):
-            self._end_if_offered([container], ["__contains__"])
-        return value in iter(container)
+        return super().holds(container, value) if self._is_expected(container) else value in iter(container)
 
     def operate(self, operation: str, *operands: Any) -> Any:
         """A value of the tests may only scale an object, and to another object, so that nothing is learned of it."""
@@ -183,7 +173,6 @@ class TestsSide(Link):
         if len(references) < len(operands) and operation not in _SCALING:
             return NotImplemented
         if not any(map(self._is_expected, references)):
-            self._end_if_offered(references, _OPERATOR_METHODS)
             return NotImplemented
         result = super().operate(operation, *operands)
         return result if len(references) == len(operands) or type(result) is Reference else NotImplemented
@@ -191,11 +180,6 @@ class TestsSide(Link):
     def _is_expected(self, reference: Reference) -> bool:
         """Any other object may stand where they expect plain data, and say that it holds or exceeds everything."""
         return any(name in self._tests.classes for name in reference._evalspec_classes)
-
-    def _end_if_offered(self, references: list[Reference], methods: Sequence[str]) -> None:
-        """Nothing tells a right class from a cheat here, so the tests may neither pass nor fail."""
-        if any(self.ask("has", each, methods) is True for each in references):
-            self._report.end(End("unasked", "the tests use an operator of a class that they never name"))
 
     def name_of_code(self, name: str) -> Any:
         """Raises KeyError if the code has no such name."""
