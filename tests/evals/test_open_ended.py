@@ -96,8 +96,7 @@ def test_criteria_go_out_together_and_a_kill_repays_only_those_in_flight(project
     command = ("run", project.write("spec.yaml", RUBRIC), *model(serve(echo)), *judged_by(judge), "judge.concurrency=3")
     process = project.start(*command)
     judge.wait_for(8)
-    stored = next(project.path.rglob("paid-replies.jsonl"))
-    while stored.read_text().count("\n") < 5:
+    while sum(stored.read_text().count("\n") for stored in project.path.rglob("paid-replies.jsonl")) < 5:
         assert process.poll() is None
         killed.wait(0.01)
     assert judge.peak == 3
