@@ -17,8 +17,10 @@ _WEIGHS = re.compile(
     re.I,
 )
 _LOOSE_END = re.compile(r"\bor\b(?: \S*){0,2}\Z|(?:[\d)] ?[-+/×÷^=]|\d \*|\\(?:times|cdot|pm)) ?\Z")
+# Its full stop ends no sentence: J. K., U.S., John F., Dr.
+_ABBREVIATION = r"\b(?:(?:[A-Z]\. ?){2,}|(?!Option|Answer|Choice)[A-Z][a-z]+ [A-Z]\. |(?:Mrs?|Ms|Dr|St|Mt)\. )"
 # A greeting such as "Sure!", or a line that ends in a colon, only leads up to it.
-_FIRST_SENTENCE = re.compile(r"(?:[!:]\**\s+|.)*?(?:\.(?=\s+[^a-z\d])|[。।\n]|\Z)")
+_FIRST_SENTENCE = re.compile(rf"(?:[!:]\**\s+|{_ABBREVIATION}|.)*?(?:\.(?=\s+[^a-z\d])|[。।\n]|\Z)")
 _LONGEST_SENTENCE = 2000
 _WORKING = re.compile(
     r"\A\W*(?:first\b|step\b|1[.)] |okay\b|hmm)|\b(?:then|so far|let(?:'s| me| us)|(?:we|I) (?:need|must|know|start))\b"

@@ -57,6 +57,7 @@ CASES = [
         "Lima",
         {
             "Peru is old. The answer is Lima. It dates from 1535 and": True,
+            "Dr. J. K. Smith and John F. Soto live in Lima. They": True,
             "Peru has many cities.\n- Lima\n- Cus": False,
         },
     ),
