@@ -41,10 +41,12 @@ def on_loopback(command, url, stored_run):
         stored_run("RUN")
     if words[1] in ("run", "validate") and words[2:3] == ["card.yaml"]:
         with_demo_data(Path("card.yaml"))
-    if len(words) < 3 or words[2] not in BENCHMARKS:
+    is_shipped = len(words) > 2 and words[2] in BENCHMARKS
+    is_demo = is_shipped and words[1] == "run" and not any(word.startswith("model=") for word in words)
+    if is_demo or "model=embedded" in words:
+        return command.replace(" run ", " validate ", 1)  # the embedded model has tests of its own
+    if not is_shipped:
         return command
-    if words[1] == "run" and not any(word.startswith("model=") for word in words):
-        return command.replace(" run ", " validate ", 1)  # the demos have tests of their own
     demo = load_spec(words[2]).settings
     command = re.sub(r" data(\.fields\.\w+)?=\S+", "", command) + f" data={shlex.quote(demo.data.path)}"
     command += f" few_shot.data={shlex.quote(demo.few_shot.data.path)}" if demo.few_shot.data else ""
