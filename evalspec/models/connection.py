@@ -21,6 +21,7 @@ from evalspec.models.streams import Stream
 from evalspec.support import jsonio, limits
 from evalspec.support.errors import UNTRUSTED_CERTIFICATE, EvalspecError
 from evalspec.support.secrets import SHORTEST_IN_REPLY, hidden_values, read_key, redact, url_parts
+from evalspec.support.stages import next_stage
 
 _CONNECT_SECONDS = 10
 # Servers drop idle connections after about 5 s, and a request that meets the drop would be lost.
@@ -82,6 +83,7 @@ class Connection:
     async def post(self, url: str, path: str, body: Any, stream: Stream | None = None) -> Response:
         """The JSON of a successful response, which `stream` puts together if it comes as events. Raises Fault."""
         target, proxy = self._routes.get((url, path)) or self._route(url, path)
+        await next_stage()
         try:
             async with (
                 asyncio.timeout(self._setup.timeout) as timeout,
@@ -107,6 +109,7 @@ class Connection:
             raise Fault(Kind.TIMEOUT, f"{problem} the timeout of {self._setup.timeout:g} s") from None
         except (aiohttp.ClientError, OSError) as error:
             raise Fault(Kind.PASSING, f"the connection broke ({type(error).__name__}: {error})") from None
+        await next_stage()
         return Response(response.headers, self.parse(response.status, response.headers, data))
 
     async def get(self, url: str, path: str) -> Any:
