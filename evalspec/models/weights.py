@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import re
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,6 +22,8 @@ Weights = tuple[str, ...]
 
 # Every checkpoint of a model has the same size, and every SGLang starts at the same version.
 _PROVE_NOTHING = ("size", "weight_version")
+# Paid replies wait for a glance. Slow ones may take a few seconds in all, and beyond that a small share of the run.
+_QUICK_GLANCE, _LONGEST_GLANCE, _SLOW_SECONDS, _SLOW_SHARE = 0.1, 3, 2, 0.05
 _PIECES, _PIECE_BYTES = 256, 1 << 16
 
 
@@ -69,18 +73,26 @@ class Lookout:
         self._looking = asyncio.Lock()
         self._begun = self._ended = 0
         self._report = Report()
+        self._made_at, self._slow_seconds = time.monotonic(), 0.0
 
-    async def look(self) -> Report:
-        """What it says at some time after this call."""
+    async def glance(self) -> Report:
+        """What it says at some time after this call. If it is slow or silent, what it last said."""
         too_early = self._begun
         async with self._looking:
-            if self._ended <= too_early:
+            started = time.monotonic()
+            has_time = self._slow_seconds < _SLOW_SECONDS + _SLOW_SHARE * (started - self._made_at)
+            if self._ended <= too_early and has_time:
                 self._begun += 1
-                self._report = await self._ask()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LONGEST_GLANCE):
+                        if (report := await self.look()).weights:
+                            self._report = report
+                if (seconds := time.monotonic() - started) > _QUICK_GLANCE:
+                    self._slow_seconds += seconds
                 self._ended = self._begun
             return self._report
 
-    async def _ask(self) -> Report:
+    async def look(self) -> Report:
         get = partial(self._connection.get, self._url)
         if self._answered:
             # In turn, so that they need no new connection, for which a busy server may have no thread.

@@ -79,7 +79,7 @@ class Loop:
         from evalspec.runner.batched import after_their_batches  # slow to import
 
         async with asyncio.TaskGroup() as group:
-            async for task in after_their_batches(self._tasks(), solver, self._ledger):
+            async for task in after_their_batches(self._tasks(), solver, self._recorder):
                 group.create_task(self._work(iter([task])))
                 await next_stage()  # so that earlier rollouts end, and make room
 

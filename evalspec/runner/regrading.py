@@ -7,6 +7,7 @@ from pathlib import Path
 from evalspec.runner.plan import Plan
 from evalspec.support.disk import replace_file
 from evalspec.support.jsonio import digest
+from evalspec.support.secrets import without_secrets
 
 _MARK = ".graded-by"
 _PACKAGE = Path(__file__).parent.parent
@@ -26,8 +27,10 @@ def mark_as_graded(plan: Plan) -> None:
 
 
 def _state(plan: Plan) -> bytes:
-    """Changes with evalspec's code, with any library that is installed or removed, and with any record."""
+    """Changes with evalspec's code, with any library that is installed or removed, any record, and the inputs."""
     code = [file for folder in _USED_IN_GRADING for file in (_PACKAGE / folder).glob("*.py")]
     libraries = filter(Path.exists, map(Path, [*site.getsitepackages(), site.getusersitepackages()]))
     files = [*code, *libraries, *plan.real_path.parent.glob("*.jsonl")]
-    return digest(sorted((found.st_mtime_ns, found.st_size) for found in map(Path.stat, files))).encode()
+    stamps = sorted((found.st_mtime_ns, found.st_size) for found in map(Path.stat, files))
+    # Not all that a rule reads is in a grade's key: the format of the data, for one.
+    return digest(stamps, plan.blank.provenance.data_digest, without_secrets(plan.values)).encode()

@@ -77,7 +77,7 @@ class Source:
         """For after a reply from this server, and before it is stored: the problem, if it may be of other weights."""
         if url not in self.lookouts:
             return None
-        now = await self.lookouts[url].look()
+        now = await self.lookouts[url].glance()
         earlier = [self.reports[url].weights]
         was_silent = not earlier[0]  # as is a server that was still starting
         if was_silent and not self.is_trusted:

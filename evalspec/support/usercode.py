@@ -35,6 +35,10 @@ def import_object(name: str, place: str, folder: Path) -> Any:
         ) from None
 
 
+def is_loaded() -> bool:
+    return bool(_imported)
+
+
 def _search(folders: list[str]) -> None:
     """Has Python look in these after what is installed, but before the folders of earlier specs."""
     installed = [path for path in sys.path if path not in _folders]

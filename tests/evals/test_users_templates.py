@@ -152,3 +152,16 @@ def test_a_class_that_asks_for_itself_pays_only_for_its_changed_requests(project
     assert [run.summary["usage"]["model"]["requests"] for run in runs] == [4, 4, 4]
     assert [run.summary["counts"]["reused"] for run in runs[:2]] == [0, 2]
     assert all("Sure" in row["prompt"][0]["content"] for row in evalspec.load_run(runs[0].path).rows())
+
+
+def test_a_grader_has_the_usual_event_loop_whose_children_can_open_their_input(project):
+    project.write(
+        "mine.py",
+        "import asyncio\n"
+        "async def echoes(sample, answer):\n"
+        "    child = await asyncio.create_subprocess_exec('cat', '/dev/stdin', stdin=-1, stdout=-1)\n"
+        "    return (await child.communicate(b'x'))[0] == b'x'\n",
+    )
+    spec = project.spec([{"input": "q", "prediction": "a"}], "template: mine:echoes\n")
+    summary = project.finish(project.start("grade", spec, "data.jsonl", "--json")).stdout
+    assert json.loads(summary)["metrics"]["accuracy"] == 1

@@ -238,3 +238,12 @@ def test_half_an_emoji_in_one_reply_loses_no_line(project, run, batches):
     service = batches(lambda request: add(request) + (" \ud83d" if number_in(request) == 1 else ""))
     summary, _ = run(project.spec(sums(3)), *model(service), BATCH)
     assert (summary["metrics"]["accuracy"], sizes(service)) == (1, [3])
+
+
+def test_no_line_is_sent_for_a_row_that_could_not_be_graded(project, run, batches, serve):
+    service, judge = batches(add), serve(lambda request: "Verdict: A")
+    spec = project.spec(sums(4))
+    baseline, _ = run(spec, *model(service, "baseline"), "limit=3")
+    pairwise = "template=pairwise", f"pairwise.run={baseline['path']}", *model(judge, "j", "judge.model")
+    run(spec, *model(service), BATCH, *pairwise, code=3)
+    assert len(service.ran) == 3

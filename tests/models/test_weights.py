@@ -1,10 +1,14 @@
 """Weights that change at a server while a run is under way."""
 
+import asyncio
+
 import pytest
 from project import add, compare_sections, model, number_in, sums
 from servers import llama_cpp, ollama, sglang, vllm
 
 import evalspec
+from evalspec.models import weights
+from evalspec.models.connection import Connection
 
 
 @pytest.fixture(autouse=True)
@@ -74,3 +78,20 @@ def test_a_server_that_was_still_starting_is_asked_again(project, server, is_res
     with pytest.raises(evalspec.EvalspecError, match=r"came from root=/a, .* now reports root=/b"):
         evalspec.run(spec, [*model(endpoint), "concurrency=1"])
     assert len(endpoint.requests) == 3
+
+
+def test_replies_do_not_go_on_waiting_for_a_server_that_hangs_on_its_weights(project, server, monkeypatch):
+    monkeypatch.setattr(weights, "_LONGEST_GLANCE", 0.2)
+    monkeypatch.setattr(weights, "_SLOW_SECONDS", 0.1)
+    monkeypatch.setattr(weights, "_SLOW_SHARE", 0)
+    endpoint, hung, get = server(vllm("/a")), [], Connection.get
+
+    async def hanging(self, url, path):
+        if endpoint.requests:
+            hung.append(path)
+            await asyncio.Event().wait()
+        return await get(self, url, path)
+
+    monkeypatch.setattr(Connection, "get", hanging)
+    summary = evalspec.run(project.spec(sums(9)), [*model(endpoint), "concurrency=2"]).summary
+    assert summary["metrics"]["accuracy"] == 1 and len(endpoint.requests) == 9 and hung.count("/v1/models") == 1

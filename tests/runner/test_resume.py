@@ -193,7 +193,7 @@ def test_a_masked_setting_of_a_runs_own_spec_is_never_sent(project, serve):
     assert project.json("run", saved, secret)["counts"]["reused"] == len(endpoint.requests) == 3
 
 
-@pytest.mark.parametrize("change", [None, "code", "grades", "answers"])
+@pytest.mark.parametrize("change", [None, "code", "grades", "answers", "format"])
 def test_a_finished_run_is_graded_again_only_if_a_grade_may_differ(project, serve, monkeypatch, change):
     monkeypatch.chdir(project.path)
     rule = project.write("package/rules/rule.py", "")
@@ -202,6 +202,9 @@ def test_a_finished_run_is_graded_again_only_if_a_grade_may_differ(project, serv
     first = evalspec.run(*command)
     if change == "code":
         os.utime(rule, (0, 0))
+    if change == "format":
+        project.write("data.json", json.dumps(sums(3)))
+        command = command[0], [*command[1], "data=data.json"]
     if change in ("grades", "answers"):
         os.utime(first.path.parent / f"{change}.jsonl", (0, 0))
     monkeypatch.setattr(Match, "grade", lambda self, sample, answer: False)
