@@ -1,6 +1,7 @@
 """Compares two suites, each a file of the summaries that its `--json` printed."""
 
 import contextlib
+import json
 from pathlib import Path
 from statistics import fmean
 
@@ -11,7 +12,6 @@ from evalspec.core.summary import Status, Summary
 from evalspec.results.difference import Comparison, Difference, average_difference, compare
 from evalspec.stats.average import AverageKind
 from evalspec.store.run import StoredRun, open_runs
-from evalspec.support import jsonio
 from evalspec.support.errors import EvalspecError
 
 # By the benchmark's name.
@@ -64,13 +64,16 @@ def open_suite(given: str) -> Suite:
 
 
 def _summaries(given: str) -> list[Summary]:
-    """Empty for anything but a file with a summary on each line."""
-    with contextlib.suppress(OSError, ValueError), Path(given).open("rb") as lines:
-        found = []
-        for line in filter(bytes.strip, lines):
-            found.append(msgspec.convert(jsonio.loads(line), Summary))
-            if not found[-1].path:
+    """Empty for anything but a file of summaries: one after another, as --json and jq print them, or in a list."""
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        content = Path(given).read_bytes()
+        rest, found = content.decode(json.detect_encoding(content)), []
+        while rest := rest.lstrip():
+            value, end = json.JSONDecoder().raw_decode(rest)
+            found += msgspec.convert(value if isinstance(value, list) else [value], list[Summary])
+            if not all(summary.path for summary in found):
                 return []
+            rest = rest[end:]
         return found
     return []
 

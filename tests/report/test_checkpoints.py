@@ -189,6 +189,14 @@ def test_two_suites_are_compared_by_benchmark_and_on_average(project, grade):
         open_suite(saved(project, "d.json", [*runs, *grade("c", one=right(1))]))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_saved_suite_may_be_reformatted(project, grade, encoding):
+    summaries = [evalspec.load_run(path).summary for path in grade("a", one=right(3), two=right(2))]
+    for text in (json.dumps(summaries), "\r\n".join(json.dumps(summary, indent=2) for summary in summaries)):
+        (project.path / "a.json").write_text(text, encoding=encoding)
+        assert list(open_suite(str(project.path / "a.json"))) == ["one", "two"]
+
+
 @pytest.mark.parametrize(("benchmarks", "size", "chance"), [(2, 30, 0.5), (20, 10, 0.9), (20, 10, 0.5), (3, 100, 0.98)])
 def test_the_averages_interval_covers_the_truth(benchmarks, size, chance):
     rng, covered = random.Random(0), 0
