@@ -45,7 +45,13 @@ def decode_line(decode: Callable[[bytes], Any], line: bytes, path: Path, number:
         ) from None
     if record.format != FORMAT:
         check_format(record.format, f"{path}:{number}")
-        msgspec.structs.force_setattr(record, "format", FORMAT)  # or it would differ from the same record made today
+    return _as_current(record)
+
+
+def _as_current(record: Any) -> Any:
+    """Or it would differ from the same record made today."""
+    if record.format != FORMAT:
+        msgspec.structs.force_setattr(record, "format", FORMAT)
     return record
 
 
@@ -107,7 +113,8 @@ class Log(Generic[Record]):
                 reader = self._readers[file] = self._paths[file].open("rb", buffering=_READ_BYTES)
             reader.seek(offset)
             line = reader.readline()
-        return self._decode(line)
+        record: Record = _as_current(self._decode(line))
+        return record
 
     def append_to(self, path: Path) -> None:
         """Name the file that `append` writes. The caller holds its lock, and did so while the log was read."""

@@ -161,3 +161,12 @@ def test_a_verdict_cut_short_by_the_budget_is_paid_once(project, serve):
     assert (stopped["counts"]["pending"], stopped["usage"]["judge"]["requests"]) == (1, 1)
     done = evalspec.run(spec, arguments).summary
     assert (done["metrics"]["accuracy"], done["usage"]["judge"]["requests"], len(judge.requests)) == (1, 2, 2)
+
+
+def test_records_of_format_1_are_not_written_again(project, serve):
+    command = "run", project.spec(sums(2)), *model(serve(add))
+    project(*command)
+    [grades] = project.path.rglob("grades.jsonl")
+    grades.write_text(old := grades.read_text().replace('"format":2', '"format":1'))
+    project(*command)
+    assert grades.read_text() == old and '"format":1' in old
