@@ -1,7 +1,4 @@
-"""The real command in a fork of a process that has imported its libraries, which takes longer than most runs.
-
-Where the fixture `forked` is imported, a project's commands run so, but for those that a test starts itself.
-"""
+"""The real command in a fork of a process that has imported its libraries, which takes longer than most runs."""
 
 import importlib
 import json
@@ -14,16 +11,15 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-import pytest
-from project import Project
-
 _LOADED = ("evalspec.cli.run", "evalspec.compiler", "evalspec.solvers.agent", "aiohttp", "jinja2", "jsonschema", "mcp")
 
 
 @cache
 def _parent():
     """It ends with its input, and so with the tests."""
-    return subprocess.Popen([sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, __file__], env=environment, text=True, **pipes)
 
 
 class Fork:
@@ -38,16 +34,6 @@ class Fork:
             print(json.dumps([*self._request, outputs, timeout]), file=_parent().stdin, flush=True)
             self.returncode = int(_parent().stdout.readline())
             return [Path(output).read_text(encoding="utf-8") for output in outputs]
-
-
-@pytest.fixture(autouse=True)
-def forked(monkeypatch):
-    def call(self, *arguments, code=0, **options):
-        process = self.start(*arguments, **options) if options else Fork(arguments, self.path, self.env)
-        return self.finish(process, code)
-
-    if sys.platform == "linux":
-        monkeypatch.setattr(Project, "__call__", call)
 
 
 def _serve():

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from forks import Fork
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -65,6 +66,11 @@ def copy_frozen(source, target, endpoint):
     return target
 
 
+def _read_at_start(env):
+    """A test that changes one of these needs a process of its own."""
+    return {name: value for name, value in env.items() if re.match(r"PYTHON|LC_|LANG|SSL_|TZ$", name)}
+
+
 class Project:
     def __init__(self, path, downloads=False):
         self.path = path
@@ -72,6 +78,7 @@ class Project:
         if not downloads:
             # To load the system's certificates is an eighth of a short command.
             self.env |= {"SSL_CERT_FILE": str(ROOT / "tests" / "unused.pem"), "HF_HUB_CACHE": str(path / ".hub")}
+        self._usual_start = _read_at_start(self.env)
         self.processes = []
 
     def write(self, name, content):
@@ -95,7 +102,9 @@ class Project:
 
     def __call__(self, *arguments, code=0, **options):
         """Runs evalspec, and checks its exit code and that it showed no traceback."""
-        return self.finish(self.start(*arguments, **options), code)
+        can_fork = sys.platform == "linux" and not options and _read_at_start(self.env) == self._usual_start
+        process = Fork(arguments, self.path, self.env) if can_fork else self.start(*arguments, **options)
+        return self.finish(process, code)
 
     def finish(self, process, code=0):
         stdout, stderr = process.communicate(timeout=500)

@@ -3,7 +3,6 @@
 import asyncio
 
 import pytest
-from forks import forked  # noqa: F401
 from project import add, model, number_in, sums
 
 import evalspec

@@ -6,7 +6,6 @@ import pty
 from pathlib import Path
 
 import pytest
-from forks import forked  # noqa: F401
 from project import add, model, sums
 from recorded import grade_in, marked
 

@@ -1,7 +1,6 @@
 import subprocess
 
 import pytest
-from forks import forked  # noqa: F401
 from podman import Podman, is_installed
 
 

@@ -1,5 +1,4 @@
 import pytest
-from forks import forked  # noqa: F401
 from web import Web
 from worlds import Tally, Worlds
 

@@ -13,8 +13,6 @@ from evalspec.cli import main
 from evalspec.models.response_paths import calls_at
 from evalspec.support.errors import EvalspecError
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 LOOKUP = {"name": "lookup", "arguments": {"order": 7}}
 AS_CHAT = {"id": "c", "type": "function", "function": {"name": "lookup", "arguments": '{"order": 7}'}}
 

@@ -8,8 +8,6 @@ from openai.types.chat import ChatCompletionFunctionToolParam
 from project import model, needs_shared, shared_rows, some_and_all
 from pydantic import TypeAdapter
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 ADD = {"name": "math.add", "parameters": {"type": "dict", "properties": {"x": {"type": "float"}}, "required": ["x"]}}
 ONE = [{"math.add": {"x": [1.0]}}]
 

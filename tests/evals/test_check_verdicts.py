@@ -9,8 +9,6 @@ from project import model
 from evalspec.grading.assertion import Assertion
 from evalspec.grading.check_formats import FORMATS
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 ORDER = {
     "type": "object",
     "properties": {"format": {"type": "string", "nullable": True}, "at": {"format": "date-time"}},

@@ -12,8 +12,6 @@ from evalspec import EvalspecError
 from evalspec.compiler import compile_spec
 from evalspec.support import limits
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 SHEET = """\
 id,question,must,forbidden,kind,context
 both,Refund?,30 days|receipt,guarantee,text,Refunds take 30 days.

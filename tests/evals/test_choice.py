@@ -11,8 +11,6 @@ from project import SHARED, model, needs_shared
 from evalspec.compiler import compile_spec
 from evalspec.support.errors import EvalspecError
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 SPEC = "template: choice\ndata: {path: data.jsonl, fields: {choices: options}}\n"
 PETS = ["cat", "dog", "eel"]
 

@@ -6,7 +6,6 @@ import time
 import uuid
 
 import pytest
-from forks import forked  # noqa: F401
 from programs import OTHER_SANDBOX, processes_named, sleeper
 from project import SHARED, model, needs_sandbox, needs_shared, shared_rows, some_and_all
 

@@ -1,7 +1,6 @@
 """Tests run apart from the model's code: it cannot cheat them, and ordinary ones work as they are."""
 
 import pytest
-from forks import forked  # noqa: F401
 from programs import OTHER_SANDBOX
 from project import needs_sandbox
 

@@ -6,7 +6,6 @@ import pickle
 import zlib
 
 import pytest
-from forks import forked  # noqa: F401
 from project import ROOT, SHARED, needs_sandbox, needs_shared, shared_rows, some_and_all
 
 import evalspec

@@ -3,12 +3,9 @@
 import json
 import math
 
-import pytest
 from project import model
 from pytest import approx
 from scorer import Scorer
-
-pytestmark = pytest.mark.usefixtures("in_process")
 
 VALUES = {" one": -1, " two": -2}
 ROWS = [{"input": "Count:", "ideal": " one two" * 400}, {"input": "Again:", "ideal": " one one"}]

@@ -66,7 +66,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("settings", "ideal", "replies"), CASES)
-def test_only_what_it_stated_counts(project, in_process, serve, settings, ideal, replies):
+def test_only_what_it_stated_counts(project, serve, settings, ideal, replies):
     server = serve(lambda request: chat(request.last, "length"))
     project.write("rows.jsonl", [{"input": reply, "ideal": ideal} for reply in replies])
     project.write("spec.yaml", json.dumps({"template": "match", "data": "rows.jsonl"} | settings))

@@ -8,8 +8,6 @@ import pytest
 from evalspec.core.records import Sample
 from evalspec.data.ideals import LATEX, LIST, NUMBER, ambiguous_ideals
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 ODD = ["025", r"\frac{1}{2}", '["Lima", "Lima City"]']
 BY_VALUE = [
     ("18.0", "18", True),

@@ -1,11 +1,8 @@
 """The instructions template, through the real command."""
 
-import pytest
 from endpoint import chat
 from project import model, needs_shared, shared_rows, some_and_all
 from pytest import approx
-
-pytestmark = pytest.mark.usefixtures("in_process")
 
 TEMPLATE = "template: instructions\n"
 COMMA, QUOTED = "punctuation:no_comma", "startend:quotation"

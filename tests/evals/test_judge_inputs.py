@@ -9,8 +9,6 @@ from project import add, compare_sections, model, sums
 from evalspec import EvalspecError
 from evalspec.compiler import compile_spec
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 LABELS = "---\nlabels: {Good: true, Bad: false}\n---\n"
 JUDGE = "judge: {model: {name: j, base_url: 'http://127.0.0.1:9/v1'}}\n"
 

@@ -5,8 +5,6 @@ import pytest
 from evalspec.compiler import compile_spec
 from evalspec.support.errors import EvalspecError
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 SPEC = "template: match\ngrading: {extract: choice}\n"
 
 

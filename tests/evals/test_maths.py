@@ -5,8 +5,6 @@ import json
 import pytest
 from project import SHARED, needs_shared, shared_rows
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 SPEC = "template: match\ngrading: {mode: math}\n"
 
 # The ideal, what the reply has in its box, and whether that is right.

@@ -10,7 +10,6 @@ from statistics import fmean
 import pytest
 from agents import turn
 from endpoint import error
-from forks import forked  # noqa: F401
 from project import SHARED, model, needs_shared
 
 from evalspec import EvalspecError

@@ -4,8 +4,6 @@ import pytest
 from endpoint import chat, error
 from project import model
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 
 def by_input(project, summary):
     return {row["input"]: row["correct"] for row in project.rows(summary)}

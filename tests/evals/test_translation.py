@@ -6,7 +6,6 @@ from random import Random
 import pytest
 import sacrebleu
 from endpoint import error
-from forks import forked  # noqa: F401
 from project import model, needs_shared, shared_rows, some_and_all
 from pytest import approx
 

@@ -1,7 +1,6 @@
 import shutil
 
 import pytest
-from forks import forked  # noqa: F401
 from playwright.sync_api import expect, sync_playwright
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"

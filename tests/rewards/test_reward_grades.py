@@ -9,8 +9,6 @@ from project import compare_sections, needs_sandbox
 import evalspec
 from evalspec import EvalspecError
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 WEATHER = [{"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}]
 IN_ROME = {"tools": WEATHER, "ideal": [{"weather": {"city": ["Rome"]}}]}
 ADDING = {"tests": "assert add(1, 2) == 3"}

@@ -106,6 +106,7 @@ class Short(Eval):
         return len(answer.text) <= self.most
 """
     project.write("evalspec/evals/short.py", code)
+    project.env["PYTHONPATH"] = str(project.path)
     answers = project.write("answers.jsonl", [{"input": "q", "ideal": "a", "prediction": "abc"}]).name
     spec = project.write("spec.yaml", "template: short\nshort: {most: 3}\n").name
     assert project.json("grade", spec, answers)["metrics"]["accuracy"] == 1

@@ -1,1 +1,0 @@
-from forks import forked  # noqa: F401

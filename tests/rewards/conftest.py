@@ -1,1 +1,0 @@
-from in_process import in_process  # noqa: F401
