@@ -25,6 +25,12 @@ class Attempts(Solver):
     def disclosures(self, samples: Sequence[Sample]) -> Iterable[str]:
         return self._usual.disclosures(samples)
 
+    async def outdated(self, stored: Iterable[tuple[Sample, Answer]]) -> list[str]:
+        return await self._usual.outdated(stored)
+
+    async def smoke_test(self, samples: Sequence[Sample], rollout: Rollout) -> str | None:
+        return await self._usual.smoke_test(samples, rollout)
+
     async def open(self, resources: AsyncExitStack, samples: Sequence[Sample]) -> None:
         await self._usual.open(resources, samples)
 

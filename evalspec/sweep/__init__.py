@@ -1,6 +1,5 @@
 """Runs many jobs for one command: the grid of `run -m`, the members of a suite, or both."""
 
-import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from evalspec.spec import overrides
 from evalspec.store import folder
 from evalspec.support.containers import grouped
 from evalspec.support.errors import log
+from evalspec.support.event_loop import run_in_new_loop
 from evalspec.sweep.admission import admit
 from evalspec.sweep.exchange import Grid
 from evalspec.sweep.jobs import Job, jobs_of
@@ -34,7 +34,7 @@ def sweep(spec: str, arguments: Sequence[str], flags: Flags, *, multirun: bool) 
     if for_hydra:
         log.warning(f"{for_hydra[0].partition('=')[0]} has no effect without a hydra/launcher.")
     halt = Halt()
-    asyncio.run(run_overlapped(jobs, len(jobs), halt, flags, spending))
+    run_in_new_loop(run_overlapped(jobs, len(jobs), halt, flags, spending))
     return jobs, halt.interrupted
 
 

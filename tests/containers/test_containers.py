@@ -234,3 +234,16 @@ def test_a_row_can_neither_copy_from_outside_nor_give_the_engine_an_option(proje
     lines = project("validate", spec, code=2).stderr.splitlines()
     causes = ["is outside"] * 3 + ['no file or folder "gone"', "is not usable"]
     assert all(cause in line for cause, line in zip(causes, lines, strict=True))
+
+
+@pytest.mark.slow
+def test_a_changed_image_is_noticed_for_a_class_that_asks_for_itself(project, podman, serve):
+    code = "class Own(Eval):\n    needs_ideal = False\n    async def eval_sample(self, sample, rng):\n"
+    project.write("mine.py", f"from evalspec import Eval\n{code}        return bool(await self.ask(sample.messages))\n")
+    name = "localhost/changing:2"
+    podman("tag", IMAGE, name)
+    spec = spec_of(project, ["a"], image=name, verify="true")
+    arguments = ("run", spec, "template=mine:Own", *model(serve(typing({}))), podman.option)
+    assert project.json(*arguments)["counts"]["graded"] == 1
+    podman("build", f"--tag={name}", project.write("new/Dockerfile", f"FROM {IMAGE}\nRUN touch /new\n").parent)
+    assert f"the image {name} has changed" in project(*arguments, code=2).stderr
