@@ -32,10 +32,8 @@ $(VENV)/lm-eval/.ready: | $(BIN)/python
 
 bench: $(VENV)/.dev
 	$(BIN)/python bench/run.py
-	$(BIN)/python bench/sweeps.py
-	$(BIN)/python bench/reading.py
-	$(BIN)/python bench/checkpoints.py
-	$(BIN)/python bench/corpus.py
+	set -e; for name in providers batches sweeps groups inputs reading checkpoints cases episodes images corpus; do \
+	  $(BIN)/python bench/$$name.py; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -23,4 +23,4 @@ def cost_of(folder: str, *arguments: str) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"evalspec {arguments[0]} failed.")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, printed)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), printed)

@@ -65,10 +65,12 @@ def endpoint(work: Work) -> Iterator[int]:
         yield int(process.stdout.readline())
 
 
-def measure(row: str, work: Work, folder: Path, port: int) -> Figures:
+def measure(row: str, work: Work, folder: Path, port: int, checkout: Path | None = None) -> Figures:
     write_data(folder / "data.jsonl", work)
     url = f"http://127.0.0.1:{port}"
     variables = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY} if row == DEFAULT_PROVIDER else {}
+    if checkout:
+        variables["PYTHONPATH"] = str(checkout.absolute())
     figures, summary = _timed(row, _command(row, work, folder, url), folder, variables)
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", "/stats")

@@ -1,12 +1,13 @@
 """What it costs to read stored runs: report, compare and export, each at two sizes."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+
+from command import cost_of
 
 MOST_MEMORY = 200
 QUESTIONS = 300
@@ -41,12 +42,7 @@ def graded(folder: Path, jobs: list[tuple[list[str], list[str]]]) -> list[str]:
 
 def cost(folder: Path, *arguments: str) -> tuple[float, float]:
     """A command's seconds of CPU, and its peak memory in MB."""
-    command = [sys.executable, "-m", "evalspec", *arguments]
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"evalspec {arguments[0]} failed.")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return cost_of(str(folder), *arguments)[:2]
 
 
 def report(folder: Path, runs: int, *, step: int = 0) -> tuple[float, float]:

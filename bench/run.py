@@ -6,6 +6,7 @@ import platform
 import re
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -18,9 +19,9 @@ COLUMNS = ("CPU", "wall", "span", "memory")
 PEER_SECONDS = 30
 
 
-def run_work(work: Work, rows: list[str], runs: int) -> dict[str, list[Figures]]:
+def run_work(work: Work, rows: list[str], runs: int, beside: list[Path]) -> dict[str, list[Figures]]:
     """The harnesses take turns, so that a busy spell of the machine does not fall on one of them."""
-    results: dict[str, list[Figures]] = {row: [] for row in rows}
+    results: dict[str, list[Figures]] = defaultdict(list)
     for _ in range(runs):
         for row in rows:
             if row == RESUMED or (row in PEERS and sum(run["wall"] for run in results[row]) > PEER_SECONDS):
@@ -30,6 +31,10 @@ def run_work(work: Work, rows: list[str], runs: int) -> dict[str, list[Figures]]
                 results[row].append(measure(row, sized, Path(folder), port))
                 if row == EVALSPEC and RESUMED in rows:
                     results[RESUMED].append(measure(RESUMED, sized, Path(folder), port))
+        for checkout in beside:
+            with tempfile.TemporaryDirectory() as folder, endpoint(work) as port:
+                for row in filter(rows.__contains__, (EVALSPEC, RESUMED)):
+                    results[f"{row} ({checkout.name})"].append(measure(row, work, Path(folder), port, checkout))
     return results
 
 
@@ -83,6 +88,9 @@ def main() -> None:
     parser.add_argument("works", nargs="*", metavar="WORK", help=f"any of {', '.join(WORKS)}; default: all")
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="runs to take the median of; default: 3")
     parser.add_argument("--no-peers", action="store_true", help="only evalspec and the bare loop")
+    parser.add_argument(
+        "--beside", type=Path, action="append", default=[], metavar="CHECKOUT", help="also measure another release"
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.works if name not in WORKS]:
         parser.error(f"there is no work {unknown[0]!r}. Use any of: {', '.join(WORKS)}.")
@@ -98,7 +106,7 @@ def main() -> None:
     for name in arguments.works or WORKS:
         work = WORKS[name]
         rows = [row for row in work.rows if not (arguments.no_peers and row in PEERS)]
-        print(f"\n{report(work, run_work(work, rows, arguments.runs))}", flush=True)
+        print(f"\n{report(work, run_work(work, rows, arguments.runs, arguments.beside))}", flush=True)
 
 
 if __name__ == "__main__":
