@@ -76,7 +76,9 @@ def test_each_released_run_resumes_for_free_to_the_same_run(project, serve, rele
     assert within({name: case | {"summary": lasting(case["summary"])} for name, case in ran.items()}, old) == old
     listed = [json.loads(line)["path"] for line in project("list", "runs", "--json").stdout.splitlines()]
     latest = before | {name: case["summary"] for name, case in ran.items()}
-    assert sorted(listed) == sorted(summary["path"] for summary in latest.values())
+    # A costly template's run is named by its code too, so an edit of that leaves the frozen run beside a new one.
+    kept = [before[name] for name in ("code", "cases") if release == "2.0"]
+    assert sorted(listed) == sorted({summary["path"] for summary in (*latest.values(), *kept)})
 
 
 def test_a_run_that_is_graded_in_another_way_is_listed_beside_the_old_one(project, serve):
