@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from project import ROOT, compare_sections, model
 
-pytestmark = [pytest.mark.install, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.install, pytest.mark.embedded, pytest.mark.timeout(1800)]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
