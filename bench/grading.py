@@ -96,7 +96,7 @@ def long_replies(folder: Path, replies: list[Row], count: int) -> Iterator[Resul
     as_text = {"grading": {"mode": "prefix"}}  # some options are LaTeX
     specs = {
         "match": as_text,
-        "choice": {"choice": {"key": "text"}, "data": {"path": "rows.jsonl", "fields": {"choices": "options"}}},
+        "choice": {"choice": {"key": "text"}, "data": {"fields": {"choices": "options"}}},
         "fuzzy": as_text,
     }
     costs = {

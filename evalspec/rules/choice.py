@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from string import ascii_uppercase
 
-from evalspec.rules.cues import STATES, SUGGESTS, SUGGESTS_WITHOUT_VERB, Cues
+from evalspec.rules.cues import Cues
 from evalspec.rules.options import HIDDEN_TEXT, OptionTexts
 from evalspec.rules.phrases import FOREIGN_IS_RIGHT, FOREIGN_WRONG, LETTERED_NOUNS, SECOND_THOUGHTS
 from evalspec.rules.text import as_typed, in_spaced_word
@@ -73,17 +73,18 @@ _HEDGE = re.compile(
     r"|'?(?:, ?'?[A-J]'?){1,9}\]"  # ['A', 'B']
     r"|(?:(?: [A-J]){1,9}|\)(?: ?\([A-J]\)){1,9})(?:[.,。\n]|\Z)"
 )
-# An option's letter with its text, which unlike a remark has no verb.
-_WITH_TEXT = (
-    r"[A-J](?:\)|[.:]| -|(?= \()) "
+# An option's text after its letter, which unlike a remark has no verb.
+_ITS_TEXT = (
+    r"(?:\)|[.:]| -|(?= \()) "
     r"(?:(?!\b(?:[A-J]|[Bb]oth|is|are|was|were|has|have|does|would|not|because|since|but|than)\b|\. )[^\n]){1,60}?"
 )
 _SEVERAL_WITH_TEXTS = re.compile(
-    rf"\b{_WITH_TEXT}(?:(?:{_AND_OR}|[,;] )(?:option )?\(?{_WITH_TEXT}){{1,9}}(?:\.(?: |\n|\Z)|\n|\Z| are\b)"
-    rf"|\b{_WITH_TEXT},? or (?:maybe |perhaps |possibly |option )?\(?[A-J]\b"
-    rf"|\b[A-J][.):] {HIDDEN_TEXT}(?:\.?\n[-• ]*\(?[A-J][.):] {HIDDEN_TEXT}){{1,9}}\.?(?:\n|\Z)"
+    r"[A-J](?<!\w.)(?:"
+    rf"{_ITS_TEXT}(?:(?:{_AND_OR}|[,;] )(?:option )?\(?[A-J]{_ITS_TEXT}){{1,9}}(?:\.(?: |\n|\Z)|\n|\Z| are\b)"
+    rf"|{_ITS_TEXT},? or (?:maybe |perhaps |possibly |option )?\(?[A-J]\b"
+    rf"|[.):] {HIDDEN_TEXT}(?:\.?\n[-• ]*\(?[A-J][.):] {HIDDEN_TEXT}){{1,9}}\.?(?:\n|\Z))"
 )
-_BETWEEN_OPTIONS = re.compile(r",? (?:or|and) |, ")
+_BETWEEN_OPTIONS = re.compile(r", (?:or |and )?| (?:or|and) ")
 _LISTED_AFTER_ANOTHER = re.compile(rf"\b[A-Z]\)?{_AND_OR}(?:option |maybe |perhaps )?\(?\Z")
 _FOLLOWS_ANOTHER = re.compile(r"\b[A-J],? \Z")
 _LISTS_ANOTHER = re.compile(rf"\)?{_AND_OR}\(?[A-J]\)? (?:are|both|remain)\b")
@@ -127,8 +128,7 @@ def choice(text: str, letters: str = _USUAL_LETTERS, *, options: Sequence[str] =
     The result is "" where the reply commits to none. One that is cut off commits to none that it merely mentions.
     """
     cues = _readable(text, OptionTexts([_without_markup(as_typed(option)) for option in options]), is_cut_off)
-    after_statement = set(cues.ends(STATES))
-    after_suggestion = {*cues.ends(SUGGESTS), *cues.ends(SUGGESTS_WITHOUT_VERB)}
+    after_statement, after_suggestion = set(cues.statements), cues.suggestions()
     stated = suggested = None
     mentions = []
     for found in _LETTER.finditer(cues.text):
@@ -160,7 +160,7 @@ def _readable(reply: str, options: OptionTexts, is_cut_off: bool) -> Cues:
     text = _without_markup(_BOX.sub(lambda box: _box(box[1], options), as_typed(reply)))
     text = _BOXES_JOINED.sub(r"\1", text)
     cues, pieces, done = Cues(text), [], 0
-    for start in [0, *cues.ends(STATES)]:
+    for start in [0, *cues.statements]:
         if start >= done and (answer := _answer_at(text, start, options, is_cut_off)):
             pieces += [text[done:start], answer[0]]
             done = answer[1]
@@ -170,12 +170,11 @@ def _readable(reply: str, options: OptionTexts, is_cut_off: bool) -> Cues:
 
 def _answer_at(text: str, start: int, options: OptionTexts, is_cut_off: bool) -> tuple[str, int] | None:
     """The letters for an answer that is options' texts or a run such as BD, and where that answer ends."""
-    reach = start + 2 * max(map(len, options.texts), default=0) + _LOOK_BACK
-    ends = [end.start() for end in _ENDS_ANSWER.finditer(text, start, reach) if end.start() < reach]
+    reach = start + 2 * options.longest + _LOOK_BACK
+    earliest = start or len(text) - text.endswith((".", "!"))  # with no word that announces it, it is the whole reply
+    ends = [end.start() for end in _ENDS_ANSWER.finditer(text, earliest, reach) if end.start() < reach]
     for end in reversed(ends) if options.texts else ():
         given = text[start:end]
-        if not start and text[end:] not in ("", ".", "!"):  # with no word that announces it, it is the whole reply
-            continue
         if (position := options.position_of(given)) is not None:
             is_unfinished = is_cut_off and end == len(text) and options.opens_several(given)
             return None if is_unfinished else (f"{ascii_uppercase[position]})", end)

@@ -51,12 +51,16 @@ _ASCII_OPENINGS = tuple(filter(str.isascii, _OPENINGS))
 
 
 class Cues:
-    """Those of one text."""
+    """Those of one text. `statements` are the places at which it is about to state its answer."""
 
     def __init__(self, text: str) -> None:
         lowered = text.replace("İ", "i").lower()  # which would else become two characters
         words = [word for word in (_ASCII_OPENINGS if text.isascii() else _OPENINGS) if word in lowered]
         self.text, self._starts = text, sorted({0, *(at for word in words for at in places(lowered, word))})
+        self.statements = list(self.ends(STATES))
+
+    def suggestions(self) -> set[int]:
+        return {*self.ends(SUGGESTS), *self.ends(SUGGESTS_WITHOUT_VERB)}
 
     def ends(self, pattern: re.Pattern[str]) -> Iterator[int]:
         """Those of the matches that `finditer` would give."""

@@ -29,11 +29,13 @@ _SIGNED_WORD = (
 )
 # Those words, and blood groups, notes and roots that are spelt out: O negative, B flat, sqrt(2).
 _NAME = re.compile(
-    r"(?<![A-Za-z\d_À-ɏ.'’])(?![a-z]{2,}+[ ,.](?![Aa]\b)|\s)"  # Ruling out ordinary words at once saves time.
+    r"(?<![A-Za-z\d_À-ɏ.'’])"
+    r"(?![A-Za-z][a-z]++[ ,.:](?![Aa]\b)|\d++\b|[^\w¬√\\])"  # Ruling out ordinary text at once saves time.
     rf"(?:(?P<signed>{_SIGNED_WORD})|(?P<group>AB|[ABO])[ -](?P<rhesus>positive|negative)\b"
     r"|(?P<note>[A-G])(?:-|(?<!A) | (?=\w+(?: m(?:aj|in)or|\W*\Z)))(?P<accidental>flat|sharp)\b"
     r"|(?:√|\\?sqrt)[({]?(?P<root>\d++)(?![.,]\d)"
-    rf"|(?P<noun>(?i:{LETTERED_NOUNS}) )[Aa]\b(?<! a(?= ))|(?P<nutrient>(?i:vitamin|hepatitis) )a\b|{_LETTER_A})"
+    rf"|(?=\w++ [Aa]\b)(?:(?P<noun>(?i:{LETTERED_NOUNS}) )[Aa](?<! a(?= ))|(?P<nutrient>(?i:vitamin|hepatitis) )a)"
+    rf"|{_LETTER_A})"
 )
 _SPELT_WITH_SCALE = re.compile(
     r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]{3,5}teen"
@@ -69,6 +71,7 @@ class _Letters(dict[int, str]):
 
 
 _LETTERS = _Letters()
+_number_key = lru_cache(maxsize=256)(number_key)  # The same few numbers fill most replies.
 
 
 def fuzzy(answer: str, ideal: str, *, is_cut_off: bool = False) -> bool:
@@ -118,7 +121,7 @@ def _words(text: str) -> list[str]:
     text, names = _take_names(plain_scales(plain_signs(text)))
     numbers, rest, done = [], [], 0
     for start, end in number_spans(text):
-        numbers.append(number_key(text[start:end]))
+        numbers.append(_number_key(text[start:end]))
         rest.append(text[done:start])
         done = end
     letters = " ".join([*rest, text[done:]]).translate(_LETTERS)

@@ -40,9 +40,9 @@ _IN_WORDS = re.compile(
     )""",
     re.VERBOSE,
 )
-# A no-break space that was decoded wrongly leaves an Â.
+# A no-break space that was decoded wrongly leaves an Â. It opens with a class, so that a search skips other text.
 _WITH_SCALE = re.compile(
-    rf"""(?=[{CURRENCY}\d]) [{CURRENCY}]?(?<![\d.,])\d[\d.,]*+
+    rf"""[{CURRENCY}\d] (?:(?<!\d)\d|(?<=\d)(?<![\d.,]\d)) [\d.,]*+
     (?: (?:[\sÂ-]{{0,2}}(?i:{"|".join(_SCALE_WORDS.values())})(?!\w)){{1,2}}
       | [{"".join(_SCALE_LETTERS)}]\b | \ ?[{"".join(_SCALES)}][\d零{"".join(_SCALES)}]*+ )""",
     re.VERBOSE,

@@ -35,13 +35,15 @@ _BOTH = re.compile(r"(?i:both|n?either) \(?([A-Za-z])\)? (?i:and|&|n?or) \(?([A-
 class OptionTexts:
     def __init__(self, texts: Sequence[str]) -> None:
         self.texts, self._folded = texts, [_bare(text).casefold() for text in texts]
+        self.longest = max(map(len, texts), default=0)
 
     def position_of(self, answer: str) -> int | None:
         """Of the one whose text is the whole answer. A letter that stands for an option is not read as a text."""
         given = _bare(answer)
         if not given or (len(given) == 1 and given.upper() in ascii_uppercase[: len(self.texts)]):
             return None
-        found = [position for position, folded in enumerate(self._folded) if folded == given.casefold()]
+        wanted = given.casefold()
+        found = [position for position, folded in enumerate(self._folded) if folded == wanted]
         if len(found) > 1:
             found = [position for position in found if _bare(self.texts[position]) == given]
         return found[0] if len(found) == 1 else None
