@@ -1,7 +1,9 @@
 """The includes template's rule."""
 
 import unicodedata
+from itertools import chain
 
+from evalspec.rules.locales import compound_spans
 from evalspec.rules.numbers import number_spans, plain_signs
 from evalspec.rules.text import places, splits_word
 
@@ -19,7 +21,7 @@ def includes(answer: str, ideal: str) -> bool:
 
     inside_number = bytearray(len(answer) + 1)
     signs = set()
-    for start, end in number_spans(answer):
+    for start, end in chain(number_spans(answer), compound_spans(answer)):
         inside_number[start + 1 : end] = b"\1" * (end - start - 1)
         if answer[start] == "-":
             signs.add(start)

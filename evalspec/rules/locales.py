@@ -1,20 +1,23 @@
 """Numbers as other countries write them, and with a word for their scale."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 
-from evalspec.rules.numbers import CURRENCY, GROUPED
+from evalspec.rules.numbers import CURRENCY, GROUPED, TIMES_TEN
 
 _MYRIADS = {"万": 10**4, "萬": 10**4, "만": 10**4, "亿": 10**8, "億": 10**8, "억": 10**8}
 _BELOW_MYRIAD = {"千": 1000, "천": 1000, "百": 100, "백": 100}
 _SCALES = _MYRIADS | _BELOW_MYRIAD
+# In 千克 and 千米, 千 is the unit's "kilo".
+KILO_UNIT = re.compile("[千천][克米瓦卡焦帕伏赫牛字]")
 _AMOUNT = r"\d{1,12}(?:,\d{3}){0,3}(?:\.\d{1,12})?"
 _SCALED_PART = re.compile(rf"(零?)({_AMOUNT}) ?([{''.join(_SCALES)}]*)")
 _LOCAL_NUMBER = re.compile(
     rf"""(?=\d)(?<!\d)(?<!\d[.,])(?:
         (?P<scaled>{_AMOUNT}\ ?[千천百백]?[{"".join(_MYRIADS)}]{{1,2}}
             (?:[\ 零]?{_AMOUNT}[{"".join(_SCALES)}]{{1,2}}){{0,4}} (?:零?\d{{1,4}}(?!\d))?
-          | {_AMOUNT}[千천](?![克米瓦卡焦帕伏赫牛字])(?:\d[百백])?)  # In 千克 and 千米 it is the unit's "kilo".
+          | {_AMOUNT}(?!{KILO_UNIT.pattern})[千천](?:\d[百백])?)
       | (?P<groups>[1-9]\d{{0,2}}(?:(?:[\ \u00a0\u2009\u202f'’]\d{{3}}){{1,9}}|(?:\.\d{{3}}){{2,9}}|\.\d{{3}}(?=,\d)))
             (?:[.,](?P<decimals>\d++))? (?![.,/]?\d|-[a-z])
       | (?!{GROUPED}) (?P<units>\d++),(?P<after_comma>\d++) (?![.,]\d)
@@ -44,9 +47,26 @@ _IN_WORDS = re.compile(
 _WITH_SCALE = re.compile(
     rf"""[{CURRENCY}\d] (?:(?<!\d)\d|(?<=\d)(?<![\d.,]\d)) [\d.,]*+
     (?: (?:[\sÂ-]{{0,2}}(?i:{"|".join(_SCALE_WORDS.values())})(?!\w)){{1,2}}
-      | [{"".join(_SCALE_LETTERS)}]\b | \ ?[{"".join(_SCALES)}][\d零{"".join(_SCALES)}]*+ )""",
+      | [{"".join(_SCALE_LETTERS)}]\b | \ ?(?!{KILO_UNIT.pattern})[{"".join(_SCALES)}][\d零{"".join(_SCALES)}]*+ )""",
     re.VERBOSE,
 )
+_MIXED = re.compile(
+    r"\d(?<![\d.,/]\d)\d*+ (?:(?P<numerator>\d\d?)/(?P<denominator>\d\d?)(?![./]?\d)|[¼-¾⅐-⅞]|and a half\b)"
+)
+
+
+def compound_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where a number is written in several parts, none of which is its value: 2 million, 3万, 2 1/2 and 2 × 10^3."""
+    for found in _IN_WORDS.finditer(text):
+        yield found.span()
+    for found in () if text.isascii() else _LOCAL_NUMBER.finditer(text):
+        if found["scaled"]:
+            yield found.span()
+    for found in _MIXED.finditer(text):
+        if not found["numerator"] or int(found["numerator"]) < int(found["denominator"]):
+            yield found.span()
+    for found in TIMES_TEN.finditer(text):
+        yield found.start() - 1, found.end()
 
 
 def plain_scales(text: str) -> str:

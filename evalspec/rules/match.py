@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Callable
 
-from evalspec.rules.locales import plain_locale
+from evalspec.rules.locales import KILO_UNIT, compound_spans, plain_locale
 from evalspec.rules.numbers import number_key, parse_number, plain_signs
 from evalspec.rules.text import NO_PUNCTUATION, splits_word
 
 _NUMBER_GOES_ON = re.compile(r"(?<=\d)(?:[.,/:\u00a0\u2009\u202f]\d|\{,\}\d|\^[-{\d]|⁻)|(?<=\d[.,/:])\d")
+_LONGEST_COMPOUND = 40
 _LIST_SEPARATOR = re.compile("[,;]")
 
 
@@ -17,9 +18,11 @@ def prefix(answer: str, ideal: str) -> bool:
     answer, end = plain_signs(answer), len(ideal)
     if not answer.startswith(plain_signs(ideal)):
         return False
-    if end == len(answer):
+    if end == len(answer) or KILO_UNIT.match(answer, end):
         return True
-    return not (answer[end - 1 : end + 1].isnumeric() or splits_word(answer, end) or _NUMBER_GOES_ON.match(answer, end))
+    if answer[end - 1 : end + 1].isnumeric() or splits_word(answer, end) or _NUMBER_GOES_ON.match(answer, end):
+        return False
+    return not any(start < end < stop for start, stop in compound_spans(answer[: end + _LONGEST_COMPOUND]))
 
 
 def exact(answer: str, ideal: str) -> bool:

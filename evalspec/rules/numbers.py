@@ -36,7 +36,7 @@ _NO_SEPARATORS = str.maketrans("", "", ",\u00a0\u2009\u202f")
 _LATEX_COMMA = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,|\\[ ;](?=\d{3}(?!\d)))(?=\d{3})")
 _LATEX_NOISE = re.compile(r"\\[,!()\[\]]|\\(?=[$%])")
 _LATEX_FRACTION = re.compile(r"\\[cdt]?frac ?(?:\{(-?\d+)\}|(\d)) ?(?:\{(\d+)\}|(\d))")
-_TIMES_TEN = re.compile(rf"(?<=\d) ?(?:[×x*·]|\\times|\\cdot) ?10(?:\^([-+]?\d+)|\^\{{([-+]?\d+)\}}|({_SUPERSCRIPT}))")
+TIMES_TEN = re.compile(rf"(?<=\d) ?(?:[×x*·]|\\times|\\cdot) ?10(?:\^([-+]?\d+)|\^\{{([-+]?\d+)\}}|({_SUPERSCRIPT}))")
 _LATEX_STYLE = re.compile(
     r"\\(?:text(?:bf|it|rm|normal|sf|tt)?|math(?:bf|rm|it|sf|tt)|mbox|boldsymbol|bm|pmb|emph|underline"
     r"|(?:text)?color\{\w+\}) ?\{([^{}]*+)\}"
@@ -72,7 +72,7 @@ def plain_signs(text: str) -> str:
 def plain_math(text: str) -> str:
     """The text with LaTeX's numbers and powers of ten spelt plainly: 1{,}000 as 1,000 and 2×10^3 as 2e3."""
     if "10" in text:
-        text = _TIMES_TEN.sub(_exponent, plain_signs(text))
+        text = TIMES_TEN.sub(_exponent, plain_signs(text))
     if "\\" in text or "{" in text:
         text = _LATEX_NOISE.sub("", _LATEX_COMMA.sub(",", text))
         text = _LATEX_FRACTION.sub(_fraction, text)

@@ -7,8 +7,9 @@ import pytest
 from evalspec.rules import compat
 from evalspec.rules.choice import choice
 from evalspec.rules.extract import extractor
-from evalspec.rules.fuzzy import f1
-from evalspec.rules.match import vote
+from evalspec.rules.fuzzy import f1, fuzzy
+from evalspec.rules.includes import includes
+from evalspec.rules.match import prefix, vote
 from evalspec.rules.numbers import parse_number
 from evalspec.rules.reasoning import reasoning_of, strip_reasoning
 from evalspec.rules.structure import json_ideals, json_vote, last_object_with
@@ -147,3 +148,38 @@ def test_only_a_letter_that_exists_is_chosen(reply, letters, chosen):
 )
 def test_the_last_json_object_with_the_field_is_read_out_of_prose(text, found):
     assert (last_object_with("correct", text) or {}).get("correct") == found
+
+
+@pytest.mark.parametrize("rule", [prefix, includes])
+@pytest.mark.parametrize(
+    ("answer", "ideal", "is_right"),
+    [
+        ("2 million", "2", False),
+        ("2.5 Millionen Menschen", "2.5", False),
+        ("$5k", "$5", False),
+        ("2 hundred thousand", "2 hundred", False),
+        ("12万5000", "12", False),
+        ("12万5000", "5000", False),
+        ("2 1/2 cups", "2", False),
+        ("2 1/2 cups", "1/2", False),
+        ("2 ½", "2", False),
+        ("2 and a half", "2", False),
+        ("6.02 × 10^23", "6.02", False),
+        ("2 million people", "2 million", True),
+        ("2 1/2 cups", "2 1/2", True),
+        ("2 millionaires", "2", True),
+        ("2, of 5 million", "2", True),
+        ("3千克", "3", True),
+        ("300 K", "300", True),
+        ("7 5/18/2018", "7", True),
+        ("7 24/7 shops", "7", True),
+        ("4 x 10 boxes", "4", True),
+    ],
+)
+def test_a_part_of_a_number_is_not_that_number(rule, answer, ideal, is_right):
+    assert rule(answer, ideal) is is_right
+
+
+@pytest.mark.parametrize(("answer", "is_right"), [("3千克", True), ("3千", False)])
+def test_the_kilo_of_a_unit_is_no_word_of_scale(answer, is_right):
+    assert fuzzy(answer, "3") is is_right
