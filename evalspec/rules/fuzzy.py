@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from functools import lru_cache
 
-from evalspec.rules.locales import plain_scales
+from evalspec.rules.locales import SCALE_AFTER_WORD, SMALL_NUMBER_WORD, plain_scales
 from evalspec.rules.numbers import number_key, number_spans, plain_signs
 from evalspec.rules.phrases import LETTERED_NOUNS
 from evalspec.rules.text import UNSPACED, is_mark, is_unspaced
@@ -37,10 +37,7 @@ _NAME = re.compile(
     rf"|(?=\w++ [Aa]\b)(?:(?P<noun>(?i:{LETTERED_NOUNS}) )[Aa](?<! a(?= ))|(?P<nutrient>(?i:vitamin|hepatitis) )a)"
     rf"|{_LETTER_A})"
 )
-_SPELT_WITH_SCALE = re.compile(
-    r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]{3,5}teen"
-    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)(?: (?:hundred|thousand|[mb]illion|trillion)\b)+"
-)
+_SPELT_WITH_SCALE = re.compile(rf"\b{SMALL_NUMBER_WORD}{SCALE_AFTER_WORD}+")
 # Such wide ranges take milliseconds to compile, which an import should not cost.
 _SCRIPT_RUN = f"[{UNSPACED}]+|[^ {UNSPACED}]+"
 _TYPED_SIGNS = str.maketrans("♯⁺⁻²³", "#+-23", "^{}")

@@ -3,7 +3,7 @@
 import unicodedata
 from itertools import chain
 
-from evalspec.rules.locales import compound_spans
+from evalspec.rules.locales import SPELT_NUMBER, compound_spans
 from evalspec.rules.numbers import number_spans, plain_signs
 from evalspec.rules.text import places, splits_word
 
@@ -14,10 +14,11 @@ def includes(answer: str, ideal: str) -> bool:
     if ideal not in answer:
         return False
     size = len(ideal)
+    starts = places(answer, ideal)
     if _is_short_word(ideal):
-        return any(not (splits_word(answer, at) or splits_word(answer, at + size)) for at in places(answer, ideal))
-    if not any(map(str.isdecimal, ideal)):
-        return True
+        starts = (at for at in starts if not (splits_word(answer, at) or splits_word(answer, at + size)))
+    if not (any(map(str.isdecimal, ideal)) or SPELT_NUMBER.search(ideal)):
+        return next(starts, None) is not None
 
     inside_number = bytearray(len(answer) + 1)
     signs = set()
@@ -25,11 +26,8 @@ def includes(answer: str, ideal: str) -> bool:
         inside_number[start + 1 : end] = b"\1" * (end - start - 1)
         if answer[start] == "-":
             signs.add(start)
-    negative = ideal[0] == "-" and next(number_spans(ideal))[0] == 0
-    return any(
-        not (inside_number[at] or inside_number[at + size]) and (not negative or at in signs)
-        for at in places(answer, ideal)
-    )
+    negative = ideal[0] == "-" and any(start == 0 for start, _ in number_spans(ideal))
+    return any(not (inside_number[at] or inside_number[at + size]) and (not negative or at in signs) for at in starts)
 
 
 def _is_short_word(text: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import chain
 
 from evalspec.rules.numbers import CURRENCY, GROUPED, TIMES_TEN
 
@@ -53,14 +54,22 @@ _WITH_SCALE = re.compile(
 _MIXED = re.compile(
     r"\d(?<![\d.,/]\d)\d*+ (?:(?P<numerator>\d\d?)/(?P<denominator>\d\d?)(?![./]?\d)|[¼-¾⅐-⅞]|and a half\b)"
 )
+_LIST_OF_HUNDREDS = re.compile(r"[1-9]\d\d(?: [1-9]\d\d)+")
+_DIGIT_WORD = "one|two|three|four|five|six|seven|eight|nine"
+_TENS_WORD = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+SMALL_NUMBER_WORD = f"(?:(?:thir|four|fif|six|seven|eigh|nine)teen|{_TENS_WORD}|ten|eleven|twelve|{_DIGIT_WORD})"
+SCALE_AFTER_WORD = r"(?: (?:hundred|thousand|[mb]illion|trillion)\b)"
+SPELT_NUMBER = re.compile(
+    rf"\b(?:{_TENS_WORD}[ -](?:{_DIGIT_WORD})|{SMALL_NUMBER_WORD})\b(?:{SCALE_AFTER_WORD}+| and a half\b)?", re.I
+)
 
 
 def compound_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where a number is written in several parts, none of which is its value: 2 million, 3万, 2 1/2 and 2 × 10^3."""
-    for found in _IN_WORDS.finditer(text):
+    """Where a number is written in several parts, none of which is its value: 2 million, twenty-two, 3万 and 2 1/2."""
+    for found in chain(_IN_WORDS.finditer(text), SPELT_NUMBER.finditer(text)):
         yield found.span()
-    for found in () if text.isascii() else _LOCAL_NUMBER.finditer(text):
-        if found["scaled"]:
+    for found in _LOCAL_NUMBER.finditer(text):
+        if found["scaled"] or (found["groups"] and not _LIST_OF_HUNDREDS.fullmatch(found[0])):
             yield found.span()
     for found in _MIXED.finditer(text):
         if not found["numerator"] or int(found["numerator"]) < int(found["denominator"]):
