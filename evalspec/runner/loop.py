@@ -96,6 +96,7 @@ class Loop:
                 await next_stage()
                 grade = await self._grade(task, answer) if answer.error is None else None
                 self._on_ended(task.question, grade)
+                del answer  # or its transcript would stay in memory all through the next rollout
             except Undecided:
                 self._undecided.append(replace(task, can_wait=False))
             except Halted:
