@@ -1,6 +1,5 @@
 """Finds a row's attachments, and sorts them into those that the model can be given and the rest."""
 
-import hashlib
 import mimetypes
 import os
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from evalspec.core.records import Sample
 from evalspec.data.sources import fetch_beside, is_remote
 from evalspec.support import blobs
+from evalspec.support.disk import files_digest
 from evalspec.support.errors import EvalspecError
 from evalspec.support.images import is_image, placeholders_in
 from evalspec.support.jsonio import digest
@@ -97,8 +97,7 @@ def fingerprint(file: str) -> str:
         return digest(file)
     if blobs.is_cached(file):  # its name is its digest
         return digest(Path(file).name)
-    with Path(file).open("rb") as stream:
-        return digest(Path(file).name, hashlib.file_digest(stream, "sha256").hexdigest())
+    return digest(Path(file).name, files_digest([Path(file)]))
 
 
 def _find(name: str, sample: Sample, data: str, can_give: Callable[[str], bool]) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 from evalspec.core.records import Message, text_of
 from evalspec.data.formats.marked import Marked
 from evalspec.support import limits
-from evalspec.support.cells import BrokenCell, Reading
+from evalspec.support.cells import BrokenCell, Reading, is_blank
 from evalspec.support.errors import EvalspecError
 from evalspec.support.jsonio import loads
 from evalspec.support.templating import Template, UnknownName, find_column
@@ -208,4 +208,4 @@ def as_items(value: Any, name: str, most: int) -> list[Any]:
     items = value if isinstance(value, list) else [value]
     if len(items) > most:
         raise ValueError(f"the row is over the limit of {most:,} {name}")
-    return [item for item in items if item is not None and (not isinstance(item, str) or item.strip())]
+    return [item for item in items if not is_blank(item)]

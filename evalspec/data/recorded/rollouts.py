@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalspec.core.records import Sample
+from evalspec.support.containers import grouped
 from evalspec.support.errors import EvalspecError
 from evalspec.support.jsonio import digest
 
@@ -27,12 +28,10 @@ class Entry(NamedTuple):
 
 def rollouts_of(paths: list[Path]) -> list[list[Path]]:
     """The files of each rollout. iterN files are put in the order of N."""
-    rollouts: dict[Path, list[Path]] = defaultdict(list)
     for path, times in Counter(path.resolve() for path in paths).items():
         if times > 1:
             raise EvalspecError(f"{path}: the file is given twice, and would count as two rollouts. Give it once.")
-    for path in paths:
-        rollouts[path.with_name(SPLIT.sub("", path.name))].append(path)
+    rollouts = grouped(paths, lambda path: path.with_name(SPLIT.sub("", path.name)))
     for whole, files in rollouts.items():
         splits = sorted((int(found[1]), int(found[2])) for path in files if (found := SPLIT.search(path.name)))
         if splits and (len(splits) < len(files) or len({total for _, total in splits}) > 1):
