@@ -2,7 +2,6 @@
 
 import importlib.util
 import re
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from evalspec.data.fields import is_list_of_objects
@@ -45,7 +44,7 @@ class Guess(NamedTuple):
 
 def special_kind(data: Columns, asked: str | None, ideal: str | None) -> Guess | None:
     """`asked` and `ideal` are the columns that the user named."""
-    kinds: list[Callable[[Columns, str | None, str | None], Guess | None]] = [_calls, _translation, _likelihood]
+    kinds = [_calls, _translation, _likelihood]
     if ideal is None:  # these have none
         kinds += [_instructions, _code]
     return next(filter(None, (kind(data, asked, ideal) for kind in kinds)), None)

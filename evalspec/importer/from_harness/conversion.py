@@ -87,9 +87,7 @@ class _Members:
         self._catalog = catalog
         self.reached: list[str] = []  # every name that was looked up
         self.unknown: list[str] = []
-        self.aggregates = listed(
-            catalog.groups[name].config.get("aggregate_metric_list") if name in catalog.groups else None
-        )
+        self._config = catalog.groups[name].config if name in catalog.groups else {}
         self.tasks: dict[str, Defined] = {}
         try:
             self.tasks = dict(self._named(name, {}, name, Path()))
@@ -98,7 +96,7 @@ class _Members:
 
     def average(self) -> str | None:
         """The group's way to average the metric that its tasks are ranked by, or else its first metric."""
-        aggregates = [own for own in self.aggregates if isinstance(own, dict)]
+        aggregates = [own for own in listed(self._config.get("aggregate_metric_list")) if isinstance(own, dict)]
         firsts = [own for task in self.tasks.values() for own in listed(task.config.get("metric_list"))[:1]]
         names = [own.get("metric") for own in firsts if isinstance(own, dict)]
         if not aggregates:

@@ -179,8 +179,7 @@ class ConvertedTask:
         if prefix:
             asked = fields.with_prefix(str(asked), delimiter, prefix)
         if kind != "multiple_choice":
-            is_option = choices is not None and kind == "generate_until"
-            ideal = fields.option_at(target, choices) if choices and is_option else fields.text(target)
+            ideal = fields.option_at(target, choices) if choices and kind == "generate_until" else fields.text(target)
             return {"input": fields.text(asked), "ideal": ideal}
         if not choices:
             raise Skip("It is multiple_choice without doc_to_choice.")
