@@ -1,6 +1,7 @@
 """A suite: a file that lists specs under `suite`, with settings for all of them."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,10 +32,8 @@ def members_of(name: str | Path) -> list[Member] | None:
     path = find_spec(str(name))
     if (suite := _read(path)) is None:
         return None
-    members = []
-    for member in _members(path, suite, ()):
-        members.append(member._replace(suite=path))
-        _check_count(path, len(members))
+    members = list(islice(_members(path, suite, ()), limits.SUITE_MEMBERS + 1))
+    _check_count(path, len(members))
     return members
 
 
