@@ -173,11 +173,9 @@ class Connection:
 
     def _route(self, url: str, path: str) -> tuple[URL, str | None]:
         """Worked out once, since aiohttp's trust_env reads the environment in a thread for every request."""
+        target = URL(url)
         if path:
-            base = URL(url)
-            target = base.with_path(base.path.rstrip("/") + path, keep_query=True)
-        else:
-            target = URL(url)
+            target = target.with_path(target.path.rstrip("/") + path, keep_query=True)
         self._routes[url, path] = target, proxy_for(url) if self.uses_proxy else None
         return self._routes[url, path]
 
@@ -237,12 +235,10 @@ def proxy_for(url: str) -> str | None:
     if not proxy or urllib.request.proxy_bypass(f"{parts.hostname}:{port}"):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    try:
+    with suppress(ValueError):
         found = urlsplit(proxy)
         if found.scheme in ("http", "https") and found.hostname and found.port != 0:
             return proxy
-    except ValueError:
-        pass
     raise EvalspecError(
         redact(f"The proxy {proxy} is no http or https address. Correct it, or add {parts.hostname} to no_proxy.")
     )
