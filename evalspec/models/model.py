@@ -218,11 +218,11 @@ class Model:
     def _simpler(self, refusal: str, request: Request, tried: RequestSettings) -> RequestSettings | None:
         complaints = [refusal]
         if NO_HOST in refusal:  # which names no setting, so those that matter least go first
-            complaints = [name for name in ("stop", "response_format", "temperature") if name in _keys(request, tried)]
+            sent = {*tried.values, *(request.extra or ())}
+            complaints = [name for name in ("stop", "response_format", "temperature") if name in sent]
         for complaint in complaints:
-            if other := self.sampling.without_default(complaint, tried) or structured.simpler(
-                complaint, request, tried
-            ):
+            other = self.sampling.without_default(complaint, tried) or structured.simpler(complaint, request, tried)
+            if other:
                 return other
         return None
 
@@ -283,10 +283,6 @@ def _with_room(settings: RequestSettings, tokens: int) -> RequestSettings:
     if settings.values.get("max_tokens", tokens) == tokens:
         return settings
     return settings._replace(values=settings.values | {"max_tokens": tokens})
-
-
-def _keys(request: Request, settings: RequestSettings) -> set[str]:
-    return {*settings.values, *(request.extra or ())}
 
 
 def _is_cut(fault: Fault) -> bool:
