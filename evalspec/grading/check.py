@@ -45,9 +45,7 @@ class Check(Resource):
         self._columns += self._assertion.columns if self._assertion else []
         self._ideal_columns = [own_ideal or "ideal", *DEFAULT_COLUMNS["ideal"]]
         self._rows_ideal = Field("data.fields.ideal", own_ideal, self.place, DEFAULT_COLUMNS["ideal"])
-        self._model_gives_fields = (
-            list(self._fields) == ["context"] and setup.asks and bool(setup.settings.model.context)
-        )
+        self._model_gives_fields = list(self._fields) == ["context"] and setup.model_gives_context
 
     def before_asking(self, sample: Sample) -> None:
         if self.grader.setup.resources and (view := self.view(sample)):

@@ -72,7 +72,7 @@ class AssertCheck(Eval):
         names, model, about = self.assertion.names, setup.settings.model, f"{self._place}: assert reads"
         if self._reads_calls and self._author == "http" and not model.tool_calls:
             yield self._without_calls()
-        if "context" in names and not setup.fields and not (setup.asks and model.context):
+        if "context" in names and not setup.fields and not setup.model_gives_context:
             yield f"{about} context, and there is none. Set data.fields.context, or ask a model with model.context."
         if "response" in names and self._author not in ("http", "python"):
             yield f"{about} response, which only an application that is asked has. Read answer, or remove the check."

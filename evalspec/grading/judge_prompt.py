@@ -52,7 +52,7 @@ class JudgePrompt:
     def __init__(self, setup: TemplateSetup, default: str, needed: tuple[str, ...]) -> None:
         spec, fields = setup.spec, setup.settings.data.fields
         self._has_turns, self._is_recorded = bool(fields.turns), not setup.asks
-        self._model_gives_context = setup.asks and bool(setup.settings.model.context)  # recorded answers have none
+        self._model_gives_context = setup.model_gives_context
         block = dict(spec.values["judge"])
         if not spec.is_set("judge.prompt"):
             block["prompt"] = "rating" if "scale" in block and needed == ("answer",) else default

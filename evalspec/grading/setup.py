@@ -58,14 +58,15 @@ class FieldSetting(NamedTuple):
 class TemplateSetup(Setup):
     """A template may also set `metrics`, `asking`, `vote`, `lowest_score` and `workers`."""
 
+    has_all_rows: bool = True  # False for `evalspec.grader`, which gets a few in each call
+
     @classmethod
     def of(cls, setup: Setup, **changes: Any) -> Self:
-        made = cls(**{field.name: getattr(setup, field.name) for field in fields(Setup)} | changes)
-        made.has_all_rows = not isinstance(setup, TemplateSetup) or setup.has_all_rows
-        return made
+        return cls(**{field.name: getattr(setup, field.name) for field in fields(setup)} | changes)
 
     def __post_init__(self) -> None:
         self.settings = self.spec.settings
+        self.model_gives_context = self.asks and bool(self.settings.model.context)  # recorded answers have none
         self.metrics = MetricSet()
         self.asking = Asking(self.prompter)
         # Gives the form in which equal answers count as one for majority@k. None if they cannot be told apart.
@@ -73,7 +74,6 @@ class TemplateSetup(Setup):
         self.lowest_score: Callable[[Sample], float] = lambda sample: 0
         self.workers = 0  # how many grades it can work on at once without asking a model
         self.every_row: Callable[[], Sequence[Sample]] = tuple  # reads the data again, without data.where
-        self.has_all_rows = True  # False for `evalspec.grader`, which gets a few in each call
 
         self.resources: list[Resource] = []
         self.blocks: dict[str, Any] = {}  # of the spec, as the run folder keeps them

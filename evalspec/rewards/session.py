@@ -25,9 +25,8 @@ class Session:
     def __init__(self, source: str | dict[str, Any], overrides: list[str]) -> None:
         """Raises EvalspecError for a mistake in the spec."""
         spec = load_spec(source, overrides, recorded=SOURCE)
-        self._setup = setup = TemplateSetup(spec, Prompter(spec), asks=False)
+        self._setup = setup = TemplateSetup(spec, Prompter(spec), asks=False, has_all_rows=False)
         setup.problems += [*spec.problems, *mistakes.before_building(setup)]
-        setup.has_all_rows = False
         if spec.invalid_keys & {"template", "data"}:
             raise EvalspecError(*setup.problems)
         try:
