@@ -5,11 +5,11 @@ from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
-from evalspec.core.records import NO_USAGE, Answer, Cost, Grade, Message, Prompt, Sample
+from evalspec.core.records import NO_USAGE, Answer, Cost, Message, Prompt, Sample
+from evalspec.grading.grader import ungraded
 from evalspec.grading.users import UserGrader
 from evalspec.solvers.base import Rollout, Solver, new_answer, planned_key
 from evalspec.support.errors import RolloutError
-from evalspec.support.usercode import describe
 
 
 class Attempts(Solver):
@@ -51,10 +51,8 @@ class Attempts(Solver):
 
         try:
             grade = await self._grader.attempt(sample, rollout, ask)
-        except RolloutError as error:
-            grade = Grade("", None, str(error))
         except Exception as error:
-            grade = Grade("", None, f"the template failed: {describe(error)}")
+            grade = ungraded(new_answer(rollout.key), error)
 
         usage = sum((answer.usage for answer in answers.values()), NO_USAGE)
         own = new_answer(rollout.key, error=grade.reason or "no answer", usage=usage)
