@@ -61,7 +61,7 @@ class SchemaCheck(Eval):
         keywords = [*validator.VALIDATORS, *_PASSIVE]
         mistakes = [mistake for part in parts for mistake in _mistakes(part, keywords, list(formats.checkers))]
         if mistakes := [*mistakes, *_broken_references(shape, parts)]:
-            raise EvalspecError(*(f"{place.text}: the schema {mistake}" for mistake in dict.fromkeys(mistakes)))
+            raise EvalspecError(*(f"{place.text}: the schema {mistake}" for mistake in mistakes))
         for part in parts:
             _spell_out(part)
         # With a registry of its own, the validator fetches nothing.

@@ -23,6 +23,7 @@ SOURCE = "<rows>"  # in place of a file's name
 # TRL passes these as lists too.
 _NO_COLUMNS = ("completion_ids", "environments")
 _NO_PREDICTION = Field("", None)
+_DEFAULT_INPUT = Field("data.fields.input", None, defaults=DEFAULT_COLUMNS["input"])
 
 
 class Item(NamedTuple):
@@ -108,7 +109,7 @@ class RowReader:
                     "Set it to a column that has the value as it was shown."
                 )
         if table.fields["input"].draws:
-            table = replace(table, fields=table.fields | {"input": _default_field("input")})
+            table = replace(table, fields=table.fields | {"input": _DEFAULT_INPUT})
         self._table, self._grader = table, grader
         # Across calls, since a judge's failures are told apart, and its servers chosen, by the id.
         self._numbers = itertools.count()
@@ -179,10 +180,6 @@ class RowReader:
             return list(requests(sample)) != list(requests(msgspec.structs.replace(sample, input="?")))
         except ValueError:  # which the grader's own check reports
             return False
-
-
-def _default_field(name: str) -> Field:
-    return Field(f"data.fields.{name}", None, defaults=DEFAULT_COLUMNS[name])
 
 
 def _plain(value: Any) -> Any:

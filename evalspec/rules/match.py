@@ -1,6 +1,7 @@
 """The match template's modes. Each takes an answer and an ideal, both normalized."""
 
 import math
+import operator
 import re
 from collections.abc import Callable
 
@@ -23,10 +24,6 @@ def prefix(answer: str, ideal: str) -> bool:
     if answer[end - 1 : end + 1].isnumeric() or splits_word(answer, end) or _NUMBER_GOES_ON.match(answer, end):
         return False
     return not any(start < end < stop for start, stop in compound_spans(answer[: end + _LONGEST_COMPOUND]))
-
-
-def exact(answer: str, ideal: str) -> bool:
-    return answer == ideal
 
 
 def number(answer: str, ideal: str) -> bool:
@@ -70,7 +67,7 @@ def _squeeze(text: str) -> str:
 
 MODES: dict[str, Callable[[str, str], bool]] = {
     "prefix": prefix,
-    "exact": exact,
+    "exact": operator.eq,
     "number": number,
     "quasi_exact": quasi_exact,
 }
