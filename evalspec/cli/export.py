@@ -1,6 +1,5 @@
 import argparse
 import contextlib
-import hashlib
 import io
 import itertools
 import re
@@ -22,7 +21,7 @@ from evalspec.store.folder import latest
 from evalspec.store.images import image_paths
 from evalspec.store.log import LOG_NAME
 from evalspec.store.run import StoredRun, open_run
-from evalspec.support.disk import file_error, replacing
+from evalspec.support.disk import file_error, files_digest, replacing
 from evalspec.support.errors import EvalspecError, log
 from evalspec.support.images import with_images
 from evalspec.support.jsonio import json_line
@@ -200,7 +199,7 @@ def _write_rounds(run: StoredRun, folder: Path) -> None:
     record = folder / _ROUNDS_RECORD
     exported = set(record.read_text(encoding="utf-8", errors="replace").split()) if record.is_file() else set()
     for number, file in enumerate(files, 1):
-        if _has_content(file) and _digest(file) not in exported and not _holds_round(file, run, number):
+        if _has_content(file) and files_digest([file]) not in exported and not _holds_round(file, run, number):
             raise EvalspecError(
                 f"{file}: the file exists, and may hold answers that are kept nowhere else. "
                 "Name another folder, or delete it."
@@ -208,7 +207,7 @@ def _write_rounds(run: StoredRun, folder: Path) -> None:
     for number, file in enumerate(files, 1):
         with _opened(file, "utf-8") as stream:
             stream.writelines(_round(run, number))
-        if (written := _digest(file)) not in exported:
+        if (written := files_digest([file])) not in exported:
             with record.open("a", encoding="utf-8") as stream:
                 stream.write(f"{written}\n")
 
@@ -220,11 +219,6 @@ def _round(run: StoredRun, number: int) -> Iterator[str]:
 def _holds_round(file: Path, run: StoredRun, number: int) -> bool:
     with file.open(encoding="utf-8", errors="replace") as lines:
         return all(found == own for found, own in itertools.zip_longest(lines, _round(run, number)))
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @contextlib.contextmanager
