@@ -68,17 +68,16 @@ def scope_of_labels(run: StoredRun) -> Iterator[str]:
 
 def calibrate(run: StoredRun, sheet: Path) -> Calibration:
     refuse_stopped(run)
-    verdicts = {
+    graded = {
         (question.id, number): rollout.correct
         for question, rollouts in run.results()
         for number, rollout in enumerate(rollouts, 1)
+        if rollout.correct is not None
     }
     notes = list(scope_of_labels(run))
-    labels = dict(_labels(sheet, run, notes))
-    graded = {key: verdict for key, verdict in verdicts.items() if verdict is not None}
-    if missing := len(verdicts) - len(graded) + run.saved.counts.unanswered * run.settings.rollouts:
+    labels = {key: label for key, label in _labels(sheet, run, notes) if key in graded}
+    if missing := run.saved.counts.expected - len(graded):
         notes.append(f"{missing:,} answers have no grade, and are left out with any labels that they have.")
-    labels = {key: label for key, label in labels.items() if key in graded}
     if len(labels) < 2:
         raise EvalspecError(
             f"{sheet}: {len(labels)} graded answers are labelled. Fill in the column correct with yes or no."
