@@ -1,12 +1,11 @@
 """The cases that one run passed and another does not, each by itself and with no statistics."""
 
-from collections import defaultdict
-
 from msgspec import Struct
 
 from evalspec.core.records import HIDDEN, Question
 from evalspec.results.pairing import in_data_order, pair
 from evalspec.store.run import Result, StoredRun
+from evalspec.support.containers import grouped
 
 # None where some rollout has no verdict, and none has failed.
 Passed = bool | None
@@ -80,13 +79,10 @@ def _case(rollouts: list[Result]) -> Passed:
 
 
 def _checks(rollouts: list[Result]) -> dict[str, Passed]:
-    verdicts: dict[str, list[Passed]] = defaultdict(list)
     each = [result.grade.parts or [] if result.grade else [] for result in rollouts]
-    for parts in each:
-        for part in parts:
-            verdicts[part.name].append(part.correct)
+    by_name = grouped((part for parts in each for part in parts), lambda part: part.name)
     unknown: list[Passed] = [] if all(each) else [None]
-    return {name: _in_all(own + unknown) for name, own in verdicts.items()}
+    return {name: _in_all([part.correct for part in own] + unknown) for name, own in by_name.items()}
 
 
 def _in_all(verdicts: list[Passed]) -> Passed:
