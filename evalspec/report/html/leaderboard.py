@@ -60,12 +60,11 @@ class Leaderboard:
         if not self.ranked:
             return "No run can be ranked. The table says why."
         best, *others = self.ranked
-        headline = best.summary.headline
-        score = f"{percent(headline.value)} ({self.metric})"
+        score = f"{percent(best.value)} ({self.metric})"
         if not best.is_complete:
             score += " on the answers that are graded so far"
         if not others:
-            interval = f", with a 95% interval of {span(headline.interval)}" if headline.interval else ""
+            interval = f", with a 95% interval of {span(best.interval)}" if best.interval else ""
             return f"{_name(best)} scores {score}{interval}."
         tied = [entry for entry in others if self.places[entry].is_tied]
         gaps = [self.places[entry].gap for entry in others]
@@ -85,8 +84,7 @@ class Leaderboard:
         return _against_first(_name(self.ranked[1]), gap) if gap else ""
 
     def _is_held_back(self, entry: Entry) -> bool:
-        first = self.ranked[0].summary.headline.value
-        return not entry.is_complete and (entry.summary.headline.value or 0) > (first or 0)
+        return not entry.is_complete and (entry.value or 0) > (self.ranked[0].value or 0)
 
     def why_here(self, entry: Entry) -> str:
         """Why a run's place is not the one that its score suggests."""

@@ -34,9 +34,7 @@ def render(overview: Overview, *, reveal: bool = False) -> list[bytes]:
     marks = marks_of(overview)
     # A run that is not marked private would still show the questions of one that is.
     private = {entry.summary.name for entry in marks if entry.run.private and not reveal}
-    boards = [
-        Leaderboard(board, marks, is_hidden=board.entries[0].summary.name in private) for board in overview.boards
-    ]
+    boards = [Leaderboard(board, marks, is_hidden=board.benchmark in private) for board in overview.boards]
     image_bytes = _IMAGE_BYTES // max(sum(map(_has_images, boards)), 1)
     lists = [Questions(board, _CHARACTERS // len(boards), image_bytes) for board in boards]
     if any(each.answers.is_cut or each.steps.is_cut for each in lists):
