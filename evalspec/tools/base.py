@@ -49,8 +49,6 @@ class Function:
     description: str
     parameters: dict[str, Any]
     run: Callable[[dict[str, Any], Context], Awaitable[str]]
-    # Its own keys, to mask besides the spec's. `redact` would also mask the ?key= of a link that the model needs.
-    keys: set[str] = field(default_factory=set, repr=False)
     # If set, this one cannot be called. It starts a rollout's own session, and gives all the functions of that.
     start_session: Callable[[AsyncExitStack], Awaitable[list["Function"]]] | None = None
     changes_session: bool = False  # so that a new session needs its earlier calls again
@@ -66,8 +64,8 @@ class Function:
         except CallError as error:
             text = f"Error: {error}"
         except RolloutError as error:
-            raise type(error)(secrets.redact(masked(str(error), self.keys))) from None
-        return masked(text, self.keys | secrets.named_keys())
+            raise type(error)(secrets.redact(jsonio.well_formed(str(error)))) from None
+        return masked(text, secrets.named_keys())  # `redact` would also mask the ?key= of a link that the model needs
 
 
 class Tool(Generic[Settings]):

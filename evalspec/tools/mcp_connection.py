@@ -120,7 +120,6 @@ class Connection:
                 # A server may put its arguments into a schema, as a default or in a description.
                 map_leaves(tool.input_schema, str, lambda text: masked(text, keys)),
                 partial(call, tool.name),
-                keys,
                 changes_session=has_state and not (tool.annotations and tool.annotations.read_only_hint),
             )
             for tool in self.tools
@@ -199,14 +198,14 @@ class Connection:
             with suppress(Exception):
                 async with asyncio.timeout(min(max(self._timeout, 2), 30)):
                     await self._client.list_tools()
-                return CallError(f"{reason}.")
+                return CallError(masked(f"{reason}.", self.server.keys))
         # Many servers answer an unknown session with 400, where the protocol says 404.
         if self._session_id and isinstance(error, mcp.MCPError):
-            return SessionExpired(f"mcp: {self.server.label} keeps ending its sessions: {reason}.")
+            return SessionExpired(self.server.masked(f"mcp: {self.server.label} keeps ending its sessions: {reason}."))
         return self._down(reason)
 
     def _down(self, reason: str) -> RolloutError:
-        return RolloutError(f"mcp: {self.server.label} is down: {self._with_stderr(reason)}")
+        return RolloutError(self.server.masked(f"mcp: {self.server.label} is down: {self._with_stderr(reason)}"))
 
     def _with_stderr(self, reason: str) -> str:
         """As a sentence, and then the end of what the server wrote to stderr."""

@@ -12,6 +12,7 @@ from project import model
 from web import Web
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("counter_server.py"))]
+FAILING = [sys.executable, str(Path(__file__).with_name("failing_server.py"))]
 
 
 def adds_three_times(request):
@@ -110,3 +111,16 @@ def test_only_what_the_spec_takes_from_the_environment_is_hidden(project, serve)
     assert endpoint.requests[-1].last == "postgres --dsn=***"
     written = [path.read_text() for path in (project.path / "runs").rglob("*") if path.is_file()]
     assert [text for text in [*written, *(each.stdout + each.stderr for each in done)] if "s3cret" in text] == []
+
+
+@pytest.mark.parametrize("block", ["agent", "environment"])
+def test_a_key_in_a_servers_env_is_hidden_when_the_server_fails(project, serve, block):
+    key = "written-in-the-spec"
+    server = {"command": FAILING, "env": {"ITS_TOKEN": key}}
+    settings = {"tools": [{"mcp": server}]} if block == "agent" else {"mcp": server}
+    spec = project.spec(rows_for(["q"]), f"template: match\n{block}: {json.dumps(settings)}")
+    endpoint = serve(lambda request: native(("die" if turn(request) else "fail", {})))
+    said = project("run", spec, *model(endpoint), code=3).stderr
+    stored = "".join(path.read_text() for path in project.path.glob("runs/**/*.jsonl"))
+    assert "*** was refused" in stored
+    assert key not in said + stored + "".join(request.last for request in endpoint.requests)
