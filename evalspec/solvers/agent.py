@@ -81,13 +81,21 @@ class AgentWithoutModel(Solver):
             yield f"{self._spec.where('environment')}: nothing gives a reward. {fix}, or use another template."
 
     def row_problems(self, samples: Sequence[Sample]) -> Iterator[str]:
-        for sample in samples if self._toolbox.corpus else ():
-            try:
-                self.evidence(sample)
-            except EvalspecError as error:
-                yield from error.problems
         if self._environment:
             yield from self._environment.problems(samples)
+        if not (corpus := self._toolbox.corpus):
+            return
+        for sample in samples:
+            try:
+                ids = self.evidence(sample)
+            except ValueError as error:
+                yield f"{sample.place}: the evidence is no id or list of ids ({error}). Correct it."
+                continue
+            if missing := [f'"{key}"' for key in ids if key not in corpus.ids()]:
+                yield (
+                    f"{sample.place}: the corpus has no document {', '.join(missing[:5])}, so no agent could find this "
+                    "evidence. Correct the row or the corpus, or do without recall: data.fields.evidence=null."
+                )
 
     def follow_ups(self, sample: Sample) -> list[Message]:
         return scripted_turns(sample)
@@ -98,18 +106,7 @@ class AgentWithoutModel(Solver):
             yield from self._environment.disclosures(samples)
 
     def evidence(self, sample: Sample) -> tuple[str, ...]:
-        try:
-            ids = as_ids(sample.field("evidence"))
-        except ValueError as error:
-            problem = f"the evidence is no id or list of ids ({error})"
-            raise EvalspecError(f"{sample.place}: {problem}. Correct it.") from None
-        corpus = self._toolbox.corpus
-        if corpus and (missing := [f'"{key}"' for key in ids if key not in corpus.ids()]):
-            raise EvalspecError(
-                f"{sample.place}: the corpus has no document {', '.join(missing[:5])}, so no agent could find this "
-                "evidence. Correct the row or the corpus, or do without recall: data.fields.evidence=null."
-            )
-        return ids
+        return as_ids(sample.field("evidence"))
 
     async def outdated(self, stored: Iterable[tuple[Sample, Answer]]) -> list[str]:
         return await self._environment.outdated(stored) if self._environment else []

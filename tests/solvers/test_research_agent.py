@@ -110,6 +110,15 @@ def test_evidence_that_is_in_no_document_is_refused(project, serve):
     assert 'data.jsonl:1: the corpus has no document "ash",' in said and endpoint.requests == []
 
 
+def test_unreadable_evidence_is_reported_together_with_a_mistake_in_the_corpus(project):
+    project.write("corpus.jsonl", [*CORPUS, CORPUS[0]])
+    rows = [{"input": "q", "ideal": "yes", "needs": needs} for needs in ("[oak", "oak")]
+    spec = project.spec(rows, "template: match\nagent: {tools: [search: {path: corpus.jsonl}]}")
+    said = project("validate", spec, "data.fields.evidence=needs", code=2).stderr
+    assert "data.jsonl:1: the evidence is no id or list of ids" in said
+    assert 'corpus.jsonl:4: the id "oak" is already used' in said
+
+
 def test_a_visit_prompt_that_never_shows_the_page_is_refused(project):
     blind = ["{page}", "{{ goal }} at {{ url }}", "{% if page %}Sum it up.{% endif %}", "{{ page | length }}"]
     prompts = [*blind, "{{ page[:200] | upper }}", "{% if page | length > 99 %}{{ page[-99:] }}{% endif %}"]
