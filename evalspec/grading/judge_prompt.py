@@ -13,6 +13,7 @@ from evalspec.data.recorded.chats import has_further_turns, whole_chat
 from evalspec.grading.setup import TemplateSetup
 from evalspec.rules.reasoning import strip_reasoning
 from evalspec.rules.tags import hosted_calls, native_calls
+from evalspec.rules.text import compiled
 from evalspec.rules.verdict import label_of
 from evalspec.settings.grading import JudgeSettings
 from evalspec.spec import schema, validate
@@ -160,9 +161,9 @@ class JudgePrompt:
         judge = self.settings
         if judge.extract:
             try:
-                re.compile(judge.extract.regex)
-            except (re.error, RecursionError, OverflowError) as error:
-                yield f"judge.extract.regex is no valid pattern ({error}). Correct it."
+                compiled(judge.extract.regex)
+            except ValueError as error:
+                yield f"judge.extract.regex: {error}. Correct it."
             if judge.schema is not None:
                 yield "judge.extract and judge.schema each say where the verdict is. Keep one."
         if judge.schema is not None and not judge.field:

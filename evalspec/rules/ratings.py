@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from evalspec.rules.reasoning import strip_reasoning
-from evalspec.rules.text import normalize
+from evalspec.rules.text import compiled, normalize
 from evalspec.rules.verdict import label_of
 
 _NUMBER = re.compile(r"-?\d{1,9}(?:\.\d{1,9})?")
@@ -26,6 +26,6 @@ def extract_verdict(reply: str, labels: Sequence[str], pattern: str) -> str | No
     A reply that is nothing but a label needs no match, since that is what a reminder often gets.
     """
     text = strip_reasoning(reply)
-    if matches := list(re.finditer(pattern, text)):
+    if matches := list(compiled(pattern).finditer(text)):
         text = next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
     return text.strip() if text.strip() in labels else label_of(text, labels)

@@ -224,6 +224,11 @@ def test_the_last_match_is_the_verdict(reply, label):
     assert extract_verdict(reply, ["A>>B", "A>B", "A=B", "B>A", "B>>A"], r"\[\[([AB<>=]+)\]\]") == label
 
 
+def test_a_backspace_in_a_judges_pattern_is_a_word_boundary():
+    """As YAML reads \\b in double quotes."""
+    assert extract_verdict("B, as Assistant 1 is wrong.", ["A", "B"], "\b([AB])\b") == "B"
+
+
 @pytest.mark.parametrize("name", ["criterion", "pairwise", "rating", "faithfulness"])
 def test_nothing_in_an_answer_closes_or_opens_a_section(name):
     template = Template((PROMPTS / f"{name}.jinja").read_text(encoding="utf-8").split("---\n", 2)[2])
@@ -322,7 +327,7 @@ def test_a_conversation_with_a_python_and_an_http_model(project, serve):
         ("judge", "turns", ["x"], ["judge.prompt=faithfulness"], "needs a context"),
         ("judge", "turns", ["x"], ["judge.scale=[5,1]"], "from the lowest rating"),
         ("judge", "turns", ["x"], ["judge.scale=[1,5]", "judge.prompt=equivalence"], "Keep one"),
-        ("judge", "turns", ["x"], ["judge.extract.regex='(a'"], "no valid pattern"),
+        ("judge", "turns", ["x"], ["judge.extract.regex='(a'"], "is not a valid pattern"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
