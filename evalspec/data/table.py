@@ -323,8 +323,8 @@ def _fix(error: RowError, columns: tuple[str, ...]) -> str:
     if key == "data.decrypt":
         return "If the file is not encrypted, add data.decrypt=null."
     if is_missing:
-        hint = did_you_mean(error.source.columns[0], columns) if error.source.columns else ""
-        return f"{listing} {hint}" if hint.startswith("Did") else f"{listing} Set {key}."
+        fix = f"Set {key}."
+        return f"{listing} {did_you_mean(error.source.columns[0], columns, fix) if error.source.columns else fix}"
     if isinstance(error.cause.__cause__, TypeError):
         return "Correct the row or that setting. A CSV cell is text until a filter such as |int converts it."
     return "Correct the row or that setting."

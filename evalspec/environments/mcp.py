@@ -156,8 +156,6 @@ class _Session(Instance):
             return await self._connection.call(name, plain)
         except CallError as error:
             raise RolloutError(self._connection.server.masked(f"the environment's {name} failed: {error}")) from None
-        except RolloutError as error:
-            raise type(error)(self._connection.server.masked(str(error))) from None
 
 
 def _located(command: list[str], folder: Path) -> list[str]:

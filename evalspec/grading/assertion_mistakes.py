@@ -36,8 +36,7 @@ def _of_member(node: nodes.Getattr, *, is_called: bool) -> Iterator[str]:
     kinds = [_TYPES[holder]] if holder in _TYPES else [str, list, dict, int, float]
     methods = [name for kind in kinds for name in dir(kind) if not name.startswith("_")]
     if node.attr not in methods:
-        hint = did_you_mean(node.attr, methods)
-        fix = hint if hint.startswith("Did") else "Use one of Python's, or a filter, as in answer | length."
+        fix = did_you_mean(node.attr, methods, "Use one of Python's, or a filter, as in answer | length.")
         yield f'uses "{node.attr}", which is no method{f" of {holder}" if holder in _TYPES else ""}. {fix}'
     elif not is_called:
         yield f"never calls {holder}.{node.attr}. Add the brackets."

@@ -109,12 +109,10 @@ def _parts(shape: Any, dialect: str) -> Iterator[Schema]:
 def _mistakes(part: Schema, keywords: list[str], formats: list[str]) -> Iterator[str]:
     for key in part:
         if key not in keywords and not key.startswith("x-"):
-            hint = did_you_mean(key, keywords)
-            fix = hint if hint.startswith("Did") else f"Move it under properties, or name it x-{key} if it is a note."
+            fix = did_you_mean(key, keywords, f"Move it under properties, or name it x-{key} if it is a note.")
             yield f'has the unknown keyword "{key}", which would check nothing. {fix}'
     if "format" in part and part["format"] not in formats:
-        hint = did_you_mean(part["format"], formats)
-        fix = hint if hint.startswith("Did") else "Give a pattern in its place."
+        fix = did_you_mean(part["format"], formats, "Give a pattern in its place.")
         yield f'has the format "{part["format"]}", which cannot be checked. {fix}'
 
 

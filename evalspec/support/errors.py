@@ -39,12 +39,12 @@ def cause_of(message: str) -> str:
     return _ID_OR_NUMBER.sub("#", message[:1000])
 
 
-def did_you_mean(word: object, options: Iterable[object]) -> str:
-    """The fix for a misspelt name: the closest option, or else all of them."""
+def did_you_mean(word: object, options: Iterable[object], otherwise: str = "") -> str:
+    """The fix for a misspelt name: the closest option, else the fix `otherwise`, else all options."""
     names = {str(option).lower(): str(option) for option in options}
     if close := difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.7):
         return f'Did you mean "{names[close[0]]}"?'
-    return f"Use one of: {', '.join(names.values())}."
+    return otherwise or f"Use one of: {', '.join(names.values())}."
 
 
 def require(module: str, extra: str) -> ModuleType:
