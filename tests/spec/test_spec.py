@@ -275,7 +275,7 @@ def test_an_editor_accepts_every_shipped_spec_and_refuses_a_typo():
     editor = Draft202012Validator(schema.SCHEMA)
     for path in (ROOT / "conf").glob("*.yaml"):
         assert path.read_text(encoding="utf-8").startswith("# yaml-language-server: $schema=")
-        editor.validate(YAML(typ="safe").load(path))
+        editor.validate(YAML(typ="safe", pure=True).load(path))
     assert not editor.is_valid({"template": "match", "data": "d", "rolouts": 1})
 
 
