@@ -60,7 +60,9 @@ _TENS_WORD = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
 SMALL_NUMBER_WORD = f"(?:(?:thir|four|fif|six|seven|eigh|nine)teen|{_TENS_WORD}|ten|eleven|twelve|{_DIGIT_WORD})"
 SCALE_AFTER_WORD = r"(?: (?:hundred|thousand|[mb]illion|trillion)\b)"
 SPELT_NUMBER = re.compile(
-    rf"\b(?:{_TENS_WORD}[ -](?:{_DIGIT_WORD})|{SMALL_NUMBER_WORD})\b(?:{SCALE_AFTER_WORD}+| and a half\b)?", re.I
+    r"\b(?=[efnost])"  # Ruling out most words by their first letter saves time.
+    rf"(?:{_TENS_WORD}[ -](?:{_DIGIT_WORD})|{SMALL_NUMBER_WORD})\b(?:{SCALE_AFTER_WORD}+| and a half\b)?",
+    re.I,
 )
 
 
