@@ -9,6 +9,7 @@ from evalspec.rules.choice import choice
 from evalspec.rules.extract import extractor
 from evalspec.rules.fuzzy import f1, fuzzy
 from evalspec.rules.includes import includes
+from evalspec.rules.lm_eval import comparable
 from evalspec.rules.match import prefix, vote
 from evalspec.rules.numbers import parse_number
 from evalspec.rules.reasoning import reasoning_of, strip_reasoning
@@ -198,3 +199,8 @@ def test_a_part_of_a_number_is_not_that_number(rule, answer, ideal, is_right):
 @pytest.mark.parametrize(("answer", "is_right"), [("3千克", True), ("3千", False)])
 def test_the_kilo_of_a_unit_is_no_word_of_scale(answer, is_right):
     assert fuzzy(answer, "3") is is_right
+
+
+@pytest.mark.parametrize("pattern", ["\x02", "[\x00-\x02]", "[\x01-\x1f]"])
+def test_a_pattern_to_ignore_may_name_control_characters(pattern):
+    assert comparable([pattern], ignore_case=False, ignore_punctuation=False)("a\x02b (1)") == "ab (1)"
