@@ -1,13 +1,12 @@
 """The cache folder, locks, and files that are written whole or not at all."""
 
-import asyncio
 import contextlib
 import errno
 import hashlib
 import os
 import tempfile
 import weakref
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -90,18 +89,8 @@ def writing_to_cache(path: Path) -> Iterator[BinaryIO]:
         raise file_error(place, error, "set EVALSPEC_CACHE to another folder") from None
 
 
-@contextlib.asynccontextmanager
-async def holding(path: Path) -> AsyncIterator[None]:
+def holding(path: Path) -> contextlib.AbstractAsyncContextManager[object]:
     """Waits for a lock file, against other tasks and processes alike. A killed process's lock is free at once."""
-    from filelock import FileLock, Timeout
+    from filelock import AsyncFileLock
 
-    lock = FileLock(path)
-    while not lock.is_locked:
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            await asyncio.sleep(0.05)
-    try:
-        yield
-    finally:
-        lock.release()
+    return AsyncFileLock(path, run_in_executor=False)  # a thread could still take it after a cancellation
