@@ -56,16 +56,16 @@ def layout_of(paths: Collection[str], card: str) -> Layout:
 
 
 def matches(path: str, pattern: str) -> bool:
-    """As a shell's glob does."""
+    """As a glob on disk does. The * of huggingface_hub's filter also takes hidden files, and those in subfolders."""
     return _matches(path.split("/"), pattern.split("/"))
 
 
 def _matches(names: list[str], parts: list[str]) -> bool:
     if not names or not parts:
         return not names and not parts
-    if parts[0] == "**":
-        return len(parts) == 1 or any(_matches(names[skip:], parts[1:]) for skip in range(len(names)))
     is_hidden = names[0].startswith(".") and not parts[0].startswith(".")
+    if parts[0] == "**":
+        return _matches(names, parts[1:] or ["*"]) or (not is_hidden and _matches(names[1:], parts))
     return not is_hidden and fnmatch.fnmatchcase(names[0], parts[0]) and _matches(names[1:], parts[1:])
 
 

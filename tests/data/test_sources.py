@@ -47,12 +47,16 @@ def test_only_urls_and_hub_addresses_are_remote():
         ("**/*3.jsonl", ["p3.jsonl"]),
         ("*", ["p1.jsonl", "p2.jsonl", "p10.jsonl", "p[1].jsonl"]),
         ("*/*.jsonl", ["p3.jsonl"]),
+        ("**", ["p3.jsonl", "p1.jsonl", "p2.jsonl", "p10.jsonl", "p[1].jsonl"]),
+        ("**/p1.jsonl", ["p1.jsonl"]),
+        (".old/**", [".old/p3.jsonl"]),
     ],
 )
 def test_globs_match_alike_on_disk_and_on_the_hub(hub, tmp_path, pattern, names):
     folder = tmp_path / "sets [old]"
     (folder / "deep").mkdir(parents=True)
-    for name in ["p10.jsonl", "p2.jsonl", "p1.jsonl", "p[1].jsonl", "._p3.jsonl", "deep/p3.jsonl"]:
+    (folder / ".old").mkdir()
+    for name in ["p10.jsonl", "p2.jsonl", "p1.jsonl", "p[1].jsonl", "._p3.jsonl", "deep/p3.jsonl", ".old/p3.jsonl"]:
         (folder / name).write_bytes(name.removeprefix("deep/").encode())
         hub.add("o/n", f"data/{name}", (folder / name).read_bytes())
     for source in (str(folder / pattern), f"hf://datasets/o/n/data/{pattern}"):
