@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from evalspec.models.local import hub, smollm
+from evalspec.models.local import smollm
 from evalspec.models.local.choice import choose
 from evalspec.support.disk import cache_dir, file_error, replace_file
 from evalspec.support.errors import EvalspecError, log, require
@@ -73,6 +73,8 @@ def _folder() -> Path:
 def _embedded_model() -> Path:
     path = _folder() / f"SmolLM2-135M-Instruct-{smollm.REVISION[:12]}.gguf"
     if not path.is_file():
+        from evalspec.models.local import hub  # slow to import
+
         log.warning("Fetching %s (270 MB). This happens once.", smollm.REPO)
         with FileLock(path.with_suffix(".lock")):
             if not path.is_file():
@@ -88,6 +90,8 @@ def _repo_file(repo: str, choice: str | None) -> Path:
     with FileLock(note.with_suffix(".lock")):
         paths = [Path(line) for line in note.read_text(encoding="utf-8").splitlines()] if note.is_file() else []
         if not paths or not all(path.is_file() for path in paths):
+            from evalspec.models.local import hub  # slow to import
+
             revision, files = hub.list_files(repo)
             chosen = choose(repo, files, choice)
             log.warning("Fetching %s from %s. This happens once.", chosen[0], repo)

@@ -4,45 +4,44 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from evalspec.support.errors import EvalspecError, require
+from huggingface_hub import hf_hub_download, logging, model_info
+from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub.utils.tqdm import tqdm
+
+from evalspec.support.errors import EvalspecError
 
 
-def list_files(repo: str) -> tuple[str, list[str]]:
+class _Bar(tqdm):
+    """The client's progress bar, a line below the run's own. That one replaces sys.stderr, to catch whole lines."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        settings |= {"file": sys.__stderr__, "position": 1, "leave": False}
+        super().__init__(*args, **settings)  # type: ignore[no-untyped-call]
+
+
+def list_files(repo: str) -> tuple[str | None, list[str]]:
     """The repo's latest revision and the files in it."""
-    with _hub(repo) as hub:
-        info = hub.model_info(repo, timeout=30)
+    with _in_our_words(repo):
+        info = model_info(repo, timeout=30)
     return info.sha, [file.rfilename for file in info.siblings or []]
 
 
-def download(repo: str, revision: str, files: Sequence[str]) -> list[Path]:
-    with _hub(repo) as hub:
-        paths = [hub.hf_hub_download(repo, file, revision=revision, tqdm_class=_bar()) for file in files]
+def download(repo: str, revision: str | None, files: Sequence[str]) -> list[Path]:
+    with _in_our_words(repo):
+        paths = [hf_hub_download(repo, file, revision=revision, tqdm_class=_Bar) for file in files]
     return [Path(path).absolute() for path in paths]
 
 
-def _bar() -> type:
-    """The client's progress bar, a line below the run's own. That one replaces sys.stderr, to catch whole lines."""
-    base: Any = require("huggingface_hub.utils", "local").tqdm
-
-    class Bar(base):  # type: ignore[misc]
-        def __init__(self, *args: Any, **settings: Any) -> None:
-            super().__init__(*args, **settings | {"file": sys.__stderr__, "position": 1, "leave": False})
-
-    return Bar
-
-
 @contextmanager
-def _hub(repo: str) -> Iterator[ModuleType]:
-    """The hub's client, without its log, and with its failures in our words."""
-    hub = require("huggingface_hub", "local")
-    verbosity = hub.logging.get_verbosity()
-    hub.logging.set_verbosity_error()
+def _in_our_words(repo: str) -> Iterator[None]:
+    """The client's log is left out, and its failures are reworded."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR)
     try:
-        yield hub
-    except hub.errors.RepositoryNotFoundError:
+        yield
+    except RepositoryNotFoundError:
         raise EvalspecError(
             f"local:{repo}: Hugging Face has no such repo, or it is private or gated. "
             "Check the name; for a gated repo, accept its terms and set HF_TOKEN."
@@ -53,4 +52,4 @@ def _hub(repo: str) -> Iterator[ModuleType]:
             f"local:{repo}: the download failed ({cause}). Check the name, the connection and the free disk space."
         ) from None
     finally:
-        hub.logging.set_verbosity(verbosity)
+        logging.set_verbosity(verbosity)
