@@ -24,6 +24,7 @@ class Hub:
         self.gated = {}  # repo -> the token that has access
         self.blobs = {}
         self.faults = []  # What the next requests for content get: a status, (status, headers), "cut" or "unsized".
+        self.next_pages_at = ""  # the origin of a list's later pages, if it is not the hub's
         self.tagged = False  # whether content comes with an ETag
         self.requests = []  # (URL, Authorization header)
 
@@ -63,7 +64,7 @@ class Hub:
         if not kinds:
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         entries, end = [{"type": kind, "path": path} for path, kind in kinds.items()], cursor + PAGE_SIZE
-        link = f'<{self.url}{url.path}?recursive={recursive}&cursor={end}>; rel="next"'
+        link = f'<{self.next_pages_at or self.url}{url.path}?recursive={recursive}&cursor={end}>; rel="next"'
         return 200, {"Link": link} if end < len(entries) else {}, json.dumps(entries[cursor:end]).encode()
 
     def content(self, target, authorization):

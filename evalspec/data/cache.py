@@ -29,10 +29,10 @@ def check_again() -> None:
     _unreachable.clear()
 
 
-def file(url: str, headers_for: Callable[[str], Mapping[str, str]], *, is_pinned: bool, is_data: bool) -> Path:
+def file(url: str, *, is_pinned: bool, is_data: bool) -> Path:
     """With `is_data`, a web page in the file's place is refused."""
     path = download.cached_path(url)
-    _keep_current(url, path, lambda: _save(url, headers_for(url), path, is_data=is_data), is_pinned=is_pinned)
+    _keep_current(url, path, lambda: _save(url, path, is_data=is_data), is_pinned=is_pinned)
     return path
 
 
@@ -74,7 +74,7 @@ def _keep_current(url: str, path: Path, save: Callable[[], None], *, is_pinned: 
     _checked.add(path)
 
 
-def _save(url: str, headers: Mapping[str, str], path: Path, *, is_data: bool) -> None:
+def _save(url: str, path: Path, *, is_data: bool) -> None:
     known, is_outdated = _stored_version(path), False
 
     def write(response: "httpx2.Response") -> None:
@@ -94,9 +94,8 @@ def _save(url: str, headers: Mapping[str, str], path: Path, *, is_data: bool) ->
         with writing_to_cache(_version_file(path)) as stream:
             stream.write(json.dumps(version).encode("utf-8"))
 
-    condition = {"If-None-Match": known["ETag"]} if "ETag" in known else {}
     try:
-        download.get(url, {**headers, **condition}, write, is_optional=path.exists())
+        download.get(url, write, known_tag=known.get("ETag", ""), is_optional=path.exists())
     except download.Unreachable as error:
         # A download that broke off is no reason to use the copy that it was to replace.
         raise EvalspecError(*error.problems) if is_outdated else error from None

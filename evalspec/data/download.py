@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
+from evalspec.data import hub_access
 from evalspec.support import jsonio, limits
 from evalspec.support.backoff import Backoff
 from evalspec.support.disk import cache_dir
@@ -34,11 +35,11 @@ class Unreachable(EvalspecError):
 class Refused(EvalspecError):
     """The server answered with an error status."""
 
-    def __init__(self, url: str, status: int, headers: Mapping[str, str], message: str = "") -> None:
+    def __init__(self, url: str, status: int, headers: Mapping[str, str]) -> None:
         fix = "It limits requests. Try later (on the hub, with HF_TOKEN set)" if status == 429 else "Check the address"
-        super().__init__(message or f"{redact(url)}: the server answered HTTP {status}. {fix}, {USE_LOCAL_FILE}")
+        general = f"{url}: the server answered HTTP {status}. {fix}, {USE_LOCAL_FILE}"
+        super().__init__(redact(hub_access.explain(url, status, headers.get("X-Error-Code")) or general))
         self.status = status
-        self.headers = headers
 
 
 def cached_path(url: str) -> Path:
@@ -47,23 +48,24 @@ def cached_path(url: str) -> Path:
     return cache_dir() / "downloads" / jsonio.digest(url) / (re.sub(r"[^\w.-]", "_", name)[-60:].strip(".") or "file")
 
 
-def get(
-    url: str, headers: Mapping[str, str], take: Callable[["httpx2.Response"], T], *, is_optional: bool = False
-) -> T:
+def get(url: str, take: Callable[["httpx2.Response"], T], *, known_tag: str = "", is_optional: bool = False) -> T:
     """What `take` makes of the streamed response. It is called again if the connection breaks.
 
+    If the content still has the `known_tag` as its ETag, the response may be a 304.
     If it `is_optional`, there is a copy to fall back on, and a server that takes no connection is not waited for.
     """
     import httpx2
 
     # httpx2 drops the Authorization header when a redirect leaves the origin.
-    headers = {"User-Agent": f"evalspec/{__version__}", "Accept-Encoding": "identity", **headers}
+    headers = {"User-Agent": f"evalspec/{__version__}", "Accept-Encoding": "identity", **hub_access.headers(url)}
+    if known_tag:
+        headers["If-None-Match"] = known_tag
     timeout = httpx2.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS)
     backoff, rate_limit_backoff = Backoff(RETRY_PAUSES), Backoff(RATE_LIMIT_PAUSES)
     while True:
         try:
             with httpx2.stream("GET", url, headers=headers, timeout=timeout, follow_redirects=True) as response:
-                if response.status_code == 200 or (response.status_code == 304 and "If-None-Match" in headers):
+                if response.status_code == 200 or (response.status_code == 304 and known_tag):
                     return take(response)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             cause = redact(f"{url}: the download failed ({error or type(error).__name__})")
@@ -77,7 +79,7 @@ def get(
             continue
         refusal = Refused(url, response.status_code, response.headers)
         if refusal.status == 429:
-            asked = _asked_wait(refusal.headers)
+            asked = _asked_wait(response.headers)
             pause = rate_limit_backoff.pause_after(refusal, may_pass=asked <= LONGEST_PAUSE, asked=asked)
             log.info(f"{redact(url)}: the server limits requests, so the next try is in {pause:g} s.")
         else:

@@ -48,9 +48,7 @@ def fetch_beside(source: str, name: str) -> Path | None:
     relative = posixpath.normpath(name.replace("\\", "/"))
     if not hub.is_plain_path(relative) or re.match(r"\w+:/", relative):
         raise EvalspecError(f'{redact(source)}: the attachment "{name}" is outside its folder. Name a file inside it.')
-    if hub.is_data_set(source):
-        url = hub.parse(f"{source.rstrip('/')}/{relative}").url
-    elif _is_on_hub(source):
+    if _is_on_hub(source):
         data = hub.parse(source)
         folder = posixpath.dirname(data.path)
         if hub.WILDCARD.search(folder):
@@ -59,11 +57,11 @@ def fetch_beside(source: str, name: str) -> Path | None:
     else:
         url = urljoin(source, quote(relative))
     try:
-        return cache.file(url, hub.headers, is_pinned=hub.names_commit(source), is_data=False)
+        return cache.file(url, is_pinned=hub.names_commit(source), is_data=False)
     except download.Refused as refusal:
         if refusal.status == 404:
             return None
-        raise hub.explain(url, refusal) from None
+        raise
 
 
 def _is_on_hub(source: str) -> bool:
@@ -126,14 +124,14 @@ def _urls(source: str, config: str | None, split: str | None, *, is_pinned: bool
 
 
 def _fetch(url: str, *, is_pinned: bool) -> Path:
-    _remote_folders[download.cached_path(url)] = unquote(posixpath.basename(posixpath.dirname(urlsplit(url).path)))
+    path = download.cached_path(url)
+    _remote_folders[path] = unquote(posixpath.basename(posixpath.dirname(urlsplit(url).path)))
     try:
-        return cache.file(url, hub.headers, is_pinned=is_pinned, is_data=True)
+        return cache.file(url, is_pinned=is_pinned, is_data=True)
     except download.Refused as refusal:
-        problem = str(hub.explain(url, refusal))
-        if (path := download.cached_path(url)).exists():
-            problem += f" (An earlier copy is at {path}.)"
-        raise EvalspecError(problem) from None
+        if path.exists():
+            raise EvalspecError(f"{refusal} (An earlier copy is at {path}.)") from None
+        raise
 
 
 def _check_digest(source: str, paths: list[Path], expected: str | None, fix: str) -> None:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import socket
+from urllib.parse import urlsplit
 
 import pytest
 from hub import serve_hub
@@ -91,6 +93,17 @@ def test_the_cache_serves_when_the_server_is_gone(monkeypatch, tmp_path, caplog)
         assert next_command("hf://o/n/*.jsonl") == [OLD]
     assert next_command("hf://o/n/*.jsonl") == [OLD]
     assert "cached copy is used" in caplog.text
+
+
+def test_a_hub_that_hangs_gives_the_cached_copy_or_an_error(monkeypatch, tmp_path):
+    with serve_hub(monkeypatch, tmp_path) as hub:
+        hub.add("o/n", "a.jsonl", OLD)
+        locate("hf://o/n/*.jsonl")
+    monkeypatch.setattr(download, "SILENT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", urlsplit(hub.url).port)):
+        assert next_command("hf://o/n/*.jsonl") == [OLD]
+        with pytest.raises(EvalspecError, match="timed out"):
+            next_command("hf://o/n/*.csv")
 
 
 @pytest.mark.parametrize(("faults", "cause"), [([404], "HTTP 404"), (["cut"] * 3, "download failed")])

@@ -116,6 +116,20 @@ def test_the_token_goes_to_the_hub_alone(hub, monkeypatch, tmp_path, from_login)
     assert [sent for _, sent in hub.requests] == [f"Bearer {TOKEN}", None, None]
 
 
+def test_a_next_page_on_another_host_gets_no_token(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    for name in "abc":
+        hub.add("o/n", f"{name}.jsonl", ROWS)
+    hub.next_pages_at = hub.cdn_url
+    assert "HTTP 404" in refusal("hf://o/n/*.jsonl")
+    assert [sent for _, sent in hub.requests] == [f"Bearer {TOKEN}", None]
+
+
+def test_a_pull_request_is_a_revision_of_a_whole_data_set(hub):
+    hub.add("o/n", "test.jsonl", ROWS, "refs/pr/1")
+    assert locate("hf://o/n@refs/pr/1", None, None, "test")[0].read_bytes() == ROWS
+
+
 @pytest.mark.parametrize("saved", ["hf_题".encode(), b"hf_\xff"], ids=["not-ascii", "not-text"])
 def test_a_damaged_login_is_refused_without_being_shown(hub, tmp_path, saved):
     (tmp_path / "hf").mkdir()
@@ -142,7 +156,8 @@ def test_a_gated_set_says_what_to_accept_and_set(hub, monkeypatch, token, cause)
         ("hf://o/n/d/*.jsonl", "no such file or folder"),
         ("hf://o/n/*.csv", "no file matches"),
         ("hf://datasets/o/n", "Write hf://datasets/OWNER"),
-        ("hf://o/n@refs/pr/1", "Write hf://datasets/OWNER"),
+        ("hf://o/n@refs/pr/1", "no such revision"),
+        ("hf://o/n/d/", "Write hf://datasets/OWNER"),
         ("hf://o/n/../../x/a.jsonl", "Write hf://datasets/OWNER"),
         ("s3://bucket/a.jsonl", "unknown kind of address"),
         ("http://127.0.0.1:port/a.jsonl", "download failed"),
