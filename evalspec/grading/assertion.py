@@ -8,7 +8,7 @@ from jinja2 import nodes
 from evalspec.grading.assertion_mistakes import patterns
 from evalspec.rules.text import compiled
 from evalspec.support.cells import BlankCell, Reading
-from evalspec.support.templating import Template, as_pattern, in_braces
+from evalspec.support.templating import Template, in_braces
 
 MEASURES = ("seconds", "tokens", "tool_calls")
 OF_THE_REPLY = ("answer", "calls", "context", "response")
@@ -38,7 +38,7 @@ class _Clause:
         for part in self._row_parts:
             part.render(variables)
         for pattern in self._row_patterns:
-            compiled(as_pattern(str(pattern.render(variables))))
+            compiled(str(pattern.render(variables)))
         return None
 
     def if_settled(self, variables: Variables) -> bool | None:
@@ -65,7 +65,7 @@ class Assertion:
         """Those that are the same for all rows."""
         for node in patterns(self._tree):
             if not _names(node):
-                compiled(as_pattern(str(self.template.part(node).render({}))))
+                compiled(str(self.template.part(node).render({})))
 
     def applies_to(self, row: Variables) -> bool:
         """False if some answer would have it use a blank cell."""

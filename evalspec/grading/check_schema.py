@@ -129,6 +129,8 @@ def _spell_out(part: Schema) -> None:
     """Says in the standard's terms what OpenAPI's `nullable` means, and what a single backslash in a pattern does."""
     if "pattern" in part:
         part["pattern"] = as_pattern(part["pattern"])
+    if "patternProperties" in part:
+        part["patternProperties"] = {as_pattern(key): inner for key, inner in part["patternProperties"].items()}
     if part.get("nullable") is True and isinstance(part.get("type"), str):
         part["type"] = [part["type"], "null"]
 

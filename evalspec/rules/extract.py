@@ -6,7 +6,6 @@ from collections.abc import Callable
 from evalspec.rules.numbers import number_spans, plain_math
 from evalspec.rules.text import compiled, normalize, plain_typography, without_emphasis
 from evalspec.settings.grading import Extractor, Pattern
-from evalspec.support.templating import as_pattern
 
 # Each is imported only if it is used, since some have many patterns and other runs should start soon.
 _NAMED: dict[Extractor, str] = {
@@ -48,7 +47,7 @@ def last_number(text: str) -> str:
 
 
 def _by_pattern(source: str) -> Callable[[str], str]:
-    pattern = compiled(as_pattern(source))
+    pattern = compiled(source)
     group = min(pattern.groups, 1)
 
     def last_match(text: str) -> str:

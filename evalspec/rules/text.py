@@ -5,6 +5,8 @@ import string
 import unicodedata
 from collections.abc import Iterator
 
+from evalspec.support.templating import as_pattern
+
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no space after a word, nor Korean before a particle.
 UNSPACED = (
     "\u0e00-\u0fff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3005-\u3007\u3040-\u31ff\u3400-\u9fff"
@@ -42,7 +44,7 @@ _EMPHASIS = re.compile(
 def compiled(pattern: str) -> re.Pattern[str]:
     """A user's pattern. Raises ValueError."""
     try:
-        return re.compile(pattern.replace("\b", r"\b"))  # In YAML's double quotes, \b is a backspace.
+        return re.compile(as_pattern(pattern))
     except (re.error, RecursionError, OverflowError) as error:
         raise ValueError(f'"{pattern}" is not a valid pattern ({error})') from None
 

@@ -3,6 +3,7 @@
 A cell that is only written out is left alone, so a prompt shows it as the file has it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
@@ -10,6 +11,7 @@ from typing import Any
 
 from jinja2 import Undefined, nodes
 from jinja2.compiler import CodeGenerator, Frame
+from jinja2.lexer import TOKEN_STRING, Lexer
 from jinja2.visitor import NodeTransformer
 
 from evalspec.support import cells
@@ -20,6 +22,8 @@ _ROW = nodes.Name("row", "load")
 _TIDYING = ("trim", "strip", "lower", "upper", "casefold", "split", "get", "default", "d")
 _COUNTING = ("length", "count", "wordcount", "int", "float")
 _TESTS_OF_PRESENCE = ("defined", "undefined", "none")
+# An escaped backslash, or the one of a back reference.
+_BACKSLASH_TO_KEEP = re.compile(r"\\\\|\\(?=[1-9](?!\d))")
 _SIGNS = {"eq": "eq", "equalto": "eq", "ne": "ne", "in": "in", "lt": "lt", "le": "lteq", "gt": "gt", "ge": "gteq"}
 
 
@@ -38,6 +42,15 @@ _FUNCTIONS: list[Callable[..., Any]] = [
 ]
 # With a space, so that no template can name them.
 FILTERS = {f"cell {function.__name__}": function for function in _FUNCTIONS}
+
+
+class PatternLexer(Lexer):
+    r"""Keeps '\1' a back reference in a template with patterns. Once Jinja has read it, it is the same as '\x01'."""
+
+    def tokeniter(self, source: str, *arguments: Any, **named: Any) -> Iterator[tuple[int, str, str]]:
+        has_patterns = "regex_search" in source or "regex_replace" in source
+        for line, kind, text in super().tokeniter(source, *arguments, **named):
+            yield line, kind, _BACKSLASH_TO_KEEP.sub(r"\\\\", text) if has_patterns and kind == TOKEN_STRING else text
 
 
 class Generator(CodeGenerator):

@@ -16,7 +16,6 @@ from evalspec.support.pickled import unpickle
 
 _DRAWS = "the draws"  # with a space, so that no template can name it
 _ONLY_ROW = Reading()
-_GROUP = re.compile("[\1-\6]")
 
 
 def find_column(row: Mapping[str, Any], name: str) -> str | None:
@@ -178,13 +177,12 @@ def regex_search(text: Any, pattern: str) -> str | None:
 
 
 def regex_replace(text: Any, pattern: str, replacement: str, count: int = 0) -> str:
-    replacement = _GROUP.sub(lambda found: rf"\g<{ord(found[0])}>", replacement)
     return re.sub(as_pattern(pattern), replacement, _text(text), count=count)
 
 
 def as_pattern(text: str) -> str:
-    r"""Jinja, JSON and YAML in double quotes turn \b and \1 into control characters, which nobody searches for."""
-    return _GROUP.sub(lambda found: rf"(?:\{ord(found[0])})", text).replace("\b", r"\b")
+    r"""Jinja, JSON and YAML in double quotes turn \b into a backspace, which nobody searches for."""
+    return text.replace("\b", r"\b")
 
 
 def _strict(name: str, convert: Callable[..., Any]) -> Callable[..., Any]:
@@ -255,12 +253,13 @@ def _environment(*, is_plain: bool) -> Any:
     from jinja2 import StrictUndefined, pass_context
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    from evalspec.support.rewriting import FILTERS, Generator
+    from evalspec.support.rewriting import FILTERS, Generator, PatternLexer
 
     verdicts: dict[tuple[type, str], bool] = {}
 
     class Environment(ImmutableSandboxedEnvironment):
         code_generator_class = Generator
+        lexer = functools.cached_property(PatternLexer)
 
         # It depends on the type alone, and working it out takes a third of a judge prompt's time.
         def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:

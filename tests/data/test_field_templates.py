@@ -41,6 +41,11 @@ def test_two_draws_in_one_field_are_independent():
         (r"cell | regex_search('\\d+')", "a 7 b 8", "7"),
         ("cell | regex_search('z')", "a", None),
         (r"cell | regex_replace('<(.*?)>', '\\1')", "<a> <b>", "a b"),
+        (r"cell | regex_replace('(\\w)\1', '\1')", "aab\x01", "ab\x01"),
+        (r"cell | regex_replace('[\x00-\x02]', '')", "a\x01 (1)", "a (1)"),
+        (r"cell | regex_search('=(\\w)\x01')", "=aa =b\x01", "b"),
+        (r"cell | regex_replace('(a),', '\1\x01')", "a,b", "a\x01b"),
+        (r"cell.split('\1')", "a\x01b", ["a", "b"]),
     ],
 )
 def test_filters(source, cell, value):

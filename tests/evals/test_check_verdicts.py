@@ -48,6 +48,8 @@ CASES = [
     ({"schema": {"type": "json_schema", "json_schema": WRAPPED}}, '{"at": "yesterday"}', False),
     ({"schema": WRAPPED}, '{"at": "2024-02-29T10:00:00Z", "format": null}', True),
     ({"schema": {"pattern": "\bcat\b"}}, '"a cat"', True),
+    ({"schema": {"pattern": "^[^\x01-\x02]*$"}}, '"f(1)"', True),
+    ({"schema": {"patternProperties": {"\bid\b": {"type": "integer"}}}}, '{"id": "x"}', False),
     (FORBIDS, cut_off("We can"), False),
     ({"assert": "'guarantee' not in answer"}, cut_off("We can"), False),
     ({"assert": "'guarantee' in answer", "negate": True}, cut_off("We can"), False),

@@ -204,3 +204,11 @@ def test_the_kilo_of_a_unit_is_no_word_of_scale(answer, is_right):
 @pytest.mark.parametrize("pattern", ["\x02", "[\x00-\x02]", "[\x01-\x1f]"])
 def test_a_pattern_to_ignore_may_name_control_characters(pattern):
     assert comparable([pattern], ignore_case=False, ignore_punctuation=False)("a\x02b (1)") == "ab (1)"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "found"),
+    [("([^\x00-\x02]+)\x01", "\x02f(1)?\x01", "f(1)?"), ("(\\w)\x01", "aa b\x01", "b"), ("\b(a)\\1\b", "aab aa", "a")],
+)
+def test_a_control_character_is_no_back_reference(pattern, text, found):
+    assert extractor(Pattern(pattern))(text) == found
