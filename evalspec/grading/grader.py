@@ -52,7 +52,7 @@ class Grader:
         """From a reply to its grade."""
         token = CURRENT.set(Current(rollout, sample, {}))
         try:
-            answer = self.setup.reader.read(answer, rollout.index)
+            answer = self.setup.reader.read(answer, rollout.index, sample)
             if answer.termination == OVERFLOW:
                 return await self._overflow_grade(sample, answer)
             return await self.grade_text(sample, answer)

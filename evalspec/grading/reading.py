@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from evalspec.core.records import Answer
+from evalspec.core.records import Answer, Sample
 from evalspec.rules import lm_eval
 from evalspec.rules.extract import answer_tag, cut_at, extractor
 from evalspec.rules.reasoning import strip_reasoning
+from evalspec.rules.scales import without_asked_scale
 from evalspec.rules.text import normalize
 from evalspec.settings.grading import Grading
 from evalspec.spec.load import Spec
@@ -22,10 +23,11 @@ class Reader:
 
     def __init__(self, grading: Grading, spec: Spec) -> None:
         self.grading, self.pick = grading, _extractor_of(grading, spec)
+        self.reads_numbers = grading.extract == "number"  # which a template may also say of itself
 
-    def read(self, answer: Answer, rollout: int = 0) -> Answer:
+    def read(self, answer: Answer, rollout: int = 0, sample: Sample | None = None) -> Answer:
         is_cut_off = answer.termination == "truncated" and not self._runs_past_end(answer)
-        return replace(answer, text=self._text(answer, is_cut_off), is_cut_off=is_cut_off, rollout=rollout)
+        return replace(answer, text=self._text(answer, is_cut_off, sample), is_cut_off=is_cut_off, rollout=rollout)
 
     def visible_reply(self, answer: Answer) -> str:
         """Of an answer that was read: the reply without reasoning, as far as `until` and `truncated` allow."""
@@ -45,13 +47,15 @@ class Reader:
         whole = strip_reasoning(reply)
         return cut_at(self.grading.until, whole) if self.grading.until else whole
 
-    def _text(self, answer: Answer, is_cut_off: bool) -> str:
+    def _text(self, answer: Answer, is_cut_off: bool, sample: Sample | None) -> str:
         if self.grading.compat == "openai-evals":
             return answer.reply
         if self.grading.compat == lm_eval.NAME:
             text = lm_eval.cut(answer.reply, self.grading.until)
             return self.pick(text) if self.pick else text
         text = self._visible(answer.reply, is_cut_off)
+        if sample and self.reads_numbers:
+            text = without_asked_scale(text, sample.question, sample.ideals)
         if answer.form == "tags" and (tagged := answer_tag(text)):
             return (self.pick(tagged) if self.pick else "").strip() or tagged.strip()
         if not self.pick or answer.form == "extracted":

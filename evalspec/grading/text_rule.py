@@ -25,6 +25,7 @@ class TextRule(Eval):
         self.grading, self.reader = setup.take_grading(*READING, *keys, compat=compat), setup.reader
         self.grades_empty = bool(self.grading.compat)
         self._says_how_ideals_are_meant = self.grading.compat or setup.spec.is_set("grading.mode")
+        self.reader.reads_numbers |= self.grading.mode not in ("exact", "quasi_exact")
         setup.vote = self.vote
 
     def on_sample(self, sample: Sample) -> None:

@@ -79,7 +79,7 @@ class UserGrader(Grader):
         answers: list[Answer] = []
 
         async def read(messages: list[Message]) -> Answer:
-            answers.append(self.setup.reader.read(await ask(messages), rollout.index))
+            answers.append(self.setup.reader.read(await ask(messages), rollout.index, sample))
             return answers[-1]
 
         token = CURRENT.set(Current(rollout, sample, {}, read))

@@ -122,8 +122,7 @@ def _words(text: str) -> list[str]:
         rest.append(text[done:start])
         done = end
     letters = " ".join([*rest, text[done:]]).translate(_LETTERS)
-    if "hundred" in letters or "thousand" in letters or "illion" in letters:
-        letters = _SPELT_WITH_SCALE.sub(lambda found: found[0].replace(" ", ""), letters)  # two million is not two
+    letters = _SPELT_WITH_SCALE.sub(lambda found: found[0].replace(" ", ""), letters)  # two million is not two
     words = letters.split() if letters.isascii() else re.findall(_SCRIPT_RUN, letters)
     without_articles = [word for word in words if word not in _ARTICLES]
     return [*without_articles, *numbers, *names] or words

@@ -1,11 +1,13 @@
 """Numbers as other countries write them, and with a word for their scale."""
 
+import math
 import re
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain
 
 from evalspec.rules.numbers import CURRENCY, GROUPED, TIMES_TEN
+from evalspec.rules.scales import ENGLISH_SCALE_WORD, SCALE_WORD, scale_of
 
 _MYRIADS = {"万": 10**4, "萬": 10**4, "만": 10**4, "亿": 10**8, "億": 10**8, "억": 10**8}
 _BELOW_MYRIAD = {"千": 1000, "천": 1000, "百": 100, "백": 100}
@@ -26,20 +28,11 @@ _LOCAL_NUMBER = re.compile(
     re.VERBOSE,
 )
 
-_SCALE_WORDS = {
-    10**2: "hundred",
-    10**3: r"thousand|tausend|mille|mil|ribu|тыс(?:яч[аи]?)?",
-    10**5: "lakhs?",
-    10**6: "million(?:s|en)?|mill[oó]n(?:es)?|milion[ei]|milh(?:ão|ões)|juta|млн|миллион(?:а|ов)?",
-    10**7: "crores?",
-    10**9: "billion|bn|milliard(?:s|en?)?|miliard[oi]|млрд|миллиард(?:а|ов)?",
-    10**12: "trillion",
-}
 # After an amount of money, as in $5k. Elsewhere they are variables or units.
 _SCALE_LETTERS = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
 _IN_WORDS = re.compile(
     rf"""(?=\d)(?<![\d.,/])(?:
-        (?P<amount>{_AMOUNT}) (?P<words>(?:\s{{0,2}}(?i:{"|".join(_SCALE_WORDS.values())})(?![\w-])){{1,2}})
+        (?P<amount>{_AMOUNT}) (?P<words>(?:\s{{0,2}}(?i:{SCALE_WORD})(?![\w-])){{1,2}})
       | (?<=[{CURRENCY}])(?P<money>{_AMOUNT}) (?P<letter>[{"".join(_SCALE_LETTERS)}])\b
     )""",
     re.VERBOSE,
@@ -47,7 +40,7 @@ _IN_WORDS = re.compile(
 # A no-break space that was decoded wrongly leaves an Â. It opens with a class, so that a search skips other text.
 _WITH_SCALE = re.compile(
     rf"""[{CURRENCY}\d] (?:(?<!\d)\d|(?<=\d)(?<![\d.,]\d)) [\d.,]*+
-    (?: (?:[\sÂ-]{{0,2}}(?i:{"|".join(_SCALE_WORDS.values())})(?!\w)){{1,2}}
+    (?: (?:[\sÂ-]{{0,2}}(?i:{SCALE_WORD})(?!\w)){{1,2}}
       | [{"".join(_SCALE_LETTERS)}]\b | \ ?(?!{KILO_UNIT.pattern})[{"".join(_SCALES)}][\d零{"".join(_SCALES)}]*+ )""",
     re.VERBOSE,
 )
@@ -58,7 +51,7 @@ _LIST_OF_HUNDREDS = re.compile(r"[1-9]\d\d(?: [1-9]\d\d)+")
 _DIGIT_WORD = "one|two|three|four|five|six|seven|eight|nine"
 _TENS_WORD = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
 SMALL_NUMBER_WORD = f"(?:(?:thir|four|fif|six|seven|eigh|nine)teen|{_TENS_WORD}|ten|eleven|twelve|{_DIGIT_WORD})"
-SCALE_AFTER_WORD = r"(?: (?:hundred|thousand|[mb]illion|trillion)\b)"
+SCALE_AFTER_WORD = rf"(?:[ -]{ENGLISH_SCALE_WORD}\b)"
 SPELT_NUMBER = re.compile(
     r"\b(?=[efnost])"  # Ruling out most words by their first letter saves time.
     rf"(?:{_TENS_WORD}[ -](?:{_DIGIT_WORD})|{SMALL_NUMBER_WORD})\b(?:{SCALE_AFTER_WORD}+| and a half\b)?",
@@ -96,12 +89,10 @@ def plain_locale(text: str) -> str:
 
 def _in_digits(found: re.Match[str]) -> str:
     value = Decimal((found["amount"] or found["money"]).replace(",", ""))
-    if found["letter"]:
-        value *= _SCALE_LETTERS[found["letter"]]
-    else:
-        for word in found["words"].split():
-            value *= next(scale for scale, pattern in _SCALE_WORDS.items() if re.fullmatch(pattern, word, re.I))
-    return f"{value.normalize():f}"
+    scale = _SCALE_LETTERS[found["letter"]] if found["letter"] else math.prod(map(scale_of, found["words"].split()))
+    if scale.denominator > 1 and value == int(value):  # 2 thirds, which no decimal holds
+        return f"{int(value) * scale.numerator}/{scale.denominator}"
+    return f"{(value * scale.numerator / scale.denominator).normalize():f}"
 
 
 def _plain_number(found: re.Match[str]) -> str:

@@ -16,8 +16,10 @@ from evalspec.rules.denials import ends_by_denying, without_denied
 from evalspec.rules.formula_lists import items, with_both_signs
 from evalspec.rules.huge_numbers import with_huge_named
 from evalspec.rules.integers import Comparison
+from evalspec.rules.locales import plain_scales
 from evalspec.rules.numbers import NOT_A_UNIT, plain_fractions, without_latex_style
 from evalspec.rules.result import statements
+from evalspec.rules.scales import ENGLISH_SCALE_WORD
 from evalspec.rules.text import as_typed, without_emphasis
 
 maths_library.adjust()
@@ -41,9 +43,11 @@ _UNIT_IN_LIST = re.compile(r"(?<=\d)[ \\]{0,4}\\text\{(?! ?(?:and|or|to) ?\})[A-
 _WORD = re.compile("[A-Za-z]{4,}")
 _REASON = re.compile(r",? (?:because|since|which) .*")
 _VALUE = re.compile(r"[\d\\$π∞]|\b[a-z] ?[-+/^]")
-# Plus-or-minus, or a time, at the end of a sentence. The library would take a number out of it.
+_SCALED = re.compile(rf"-?\d[\d,.]{{0,30}}\$?(?: +(?i:{ENGLISH_SCALE_WORD})\b)+")
+# Plus-or-minus, a time, or 2 million, at the end of a sentence. The library would take a number out of it.
 _LAST_IN_PROSE = re.compile(
-    r"(?:(?:[\d√(][^\s$]{0,40} ?)?(?:±|\+/-) ?[^\s$]{1,40}|\b\d\d?:[0-5]\d\b(?: ?[apAP]\.?[mM]\b)?)(?=[^\d$\\]*\Z)"
+    r"(?:(?:[\d√(][^\s$]{0,40} ?)?(?:±|\+/-) ?[^\s$]{1,40}|\b\d\d?:[0-5]\d\b(?: ?[apAP]\.?[mM]\b)?"
+    rf"|{_SCALED.pattern})(?=[^\d$\\]*\Z)"
 )
 _CONJUNCTION = re.compile(r"(?<=[\d$)}]) (?:and|or) (?=[-\d$(\\]|[a-z] ?=)")
 _BRACKETS = re.compile(r"\A(?:\\left)?(?:[(\[]|\\\{)|(?:\\right)?(?:[)\]]|\\\})\Z")
@@ -144,6 +148,8 @@ def _formula(text: str) -> _Formula:
     if text.startswith("**"):
         text = without_emphasis(text)
     text = " ".join(_DELIMITER.sub("", text).split())
+    if _SCALED.fullmatch(amount := without_latex_style(text).strip()):
+        text = plain_scales(amount)
     latex, percent_signs = _PERCENT.subn("", plain_fractions(text).replace("+/-", "±").translate(_UNICODE))
     latex = _ROOT_SIGN.sub(lambda root: rf"\sqrt{{{root[1] or root[2] or root[3]}}}", latex)
     latex = _MIXED_NUMBER.sub(r"\\frac{\1}{\2}", _UNIT_IN_LIST.sub("", latex))

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 
+from evalspec.rules.scales import ENGLISH_SCALE_WORD
 from evalspec.rules.text import in_spaced_word
 
 CURRENCY = "$¢£¤¥֏؋৳฿៛\u20a0-\u20c0﷼"
@@ -54,9 +55,7 @@ _LATEX_UNIT = re.compile(
 )
 # Words that stand where a unit would, and change the number before them.
 NOT_A_UNIT = re.compile(
-    r"\b(hundred|thousand|[mb]illion|trillion|dozen|lakh|crore|or more|or less|or fewer|and a half|factorial"
-    r"|(?<![a-z] )squared)(?:th)?s?\b",
-    re.I,
+    rf"\b({ENGLISH_SCALE_WORD}|or more|or less|or fewer|and a half|factorial|(?<![a-z] )squared)(?:th)?s?\b", re.I
 )
 
 # With no traps, what has no value (1/0, an exponent of 20 digits) comes back as NaN or infinity.

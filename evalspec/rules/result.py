@@ -98,7 +98,7 @@ _FORMULA_AFTER = re.compile(
       | [abeiknrxyzαβθλ](?![^\W\d]|/) | :\d | _[{{\d] | \((?![^\W\d]{{2}}|[^\x00-\x7f])  # 3x, 4:30, 52_8, 2(x+1)
       | \ ?(?!-\d){_OPERATOR}\ ?(?:[\d({CURRENCY}√π\\]|[abnxyz](?![^\W\d]|\ [a-z]{{2}}))
       | \ (?:x|times|plus|minus|divided\ by)\ [{CURRENCY}]?\d
-      | \ (?:squared|cubed|factorial|pi|thirds|fourths|fifths|tenths)(?![\w-]|\ [a-z])""",
+      | \ (?:squared|cubed|factorial|pi)(?![\w-]|\ [a-z])""",
     re.VERBOSE,
 )
 
