@@ -1,5 +1,6 @@
 """The includes template's rule."""
 
+import re
 import unicodedata
 from itertools import chain
 
@@ -7,14 +8,19 @@ from evalspec.rules.locales import SPELT_NUMBER, compound_spans
 from evalspec.rules.numbers import number_spans, plain_signs
 from evalspec.rules.text import places, splits_word
 
+# With these before it, a word is its opposite.
+_OPPOSITE = re.compile(r"\b(?:un|in|im|il|ir|dis|non-?|fe)\Z", re.I)
+
 
 def includes(answer: str, ideal: str) -> bool:
-    """The ideal is in the answer, and not as a piece of a number or, if it is a short word, of a longer word."""
+    """The ideal is in the answer, and not within its opposite, a number or, if it is short, a longer word."""
     answer, ideal = plain_signs(answer), plain_signs(ideal)
     if ideal not in answer:
         return False
     size = len(ideal)
-    starts = places(answer, ideal)
+    starts = (
+        at for at in places(answer, ideal) if not (ideal[:1].isalpha() and _OPPOSITE.search(answer, max(at - 4, 0), at))
+    )
     if _is_short_word(ideal):
         starts = (at for at in starts if not (splits_word(answer, at) or splits_word(answer, at + size)))
     if not (any(map(str.isdecimal, ideal)) or SPELT_NUMBER.search(ideal)):

@@ -32,7 +32,7 @@ _LOCAL_NUMBER = re.compile(
 _SCALE_LETTERS = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
 _IN_WORDS = re.compile(
     rf"""(?=\d)(?<![\d.,/])(?:
-        (?P<amount>{_AMOUNT}) (?P<words>(?:\s{{0,2}}(?i:{SCALE_WORD})(?![\w-])){{1,2}})
+        (?P<amount>{_AMOUNT}) (?P<words>(?:\s{{0,2}}(?i:{SCALE_WORD})(?![\w-])){{1,2}} | -(?i:{SCALE_WORD})\b)
       | (?<=[{CURRENCY}])(?P<money>{_AMOUNT}) (?P<letter>[{"".join(_SCALE_LETTERS)}])\b
     )""",
     re.VERBOSE,
@@ -89,7 +89,8 @@ def plain_locale(text: str) -> str:
 
 def _in_digits(found: re.Match[str]) -> str:
     value = Decimal((found["amount"] or found["money"]).replace(",", ""))
-    scale = _SCALE_LETTERS[found["letter"]] if found["letter"] else math.prod(map(scale_of, found["words"].split()))
+    words = (found["words"] or "").removeprefix("-").split()
+    scale = math.prod(map(scale_of, words)) if words else _SCALE_LETTERS[found["letter"]]
     if scale.denominator > 1 and value == int(value):  # 2 thirds, which no decimal holds
         return f"{int(value) * scale.numerator}/{scale.denominator}"
     return f"{(value * scale.numerator / scale.denominator).normalize():f}"

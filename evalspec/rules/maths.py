@@ -18,7 +18,7 @@ from evalspec.rules.huge_numbers import with_huge_named
 from evalspec.rules.integers import Comparison
 from evalspec.rules.locales import plain_scales
 from evalspec.rules.numbers import NOT_A_UNIT, plain_fractions, without_latex_style
-from evalspec.rules.result import statements
+from evalspec.rules.result import singled_out, statements
 from evalspec.rules.scales import ENGLISH_SCALE_WORD
 from evalspec.rules.text import as_typed, without_emphasis
 
@@ -33,6 +33,7 @@ _UNICODE = str.maketrans(
     {"π": r"\pi ", "∞": r"\infty ", "×": r"\times ", "·": r"\cdot ", "÷": "/", "≤": r"\le ", "≥": r"\ge "}
     | {"≠": r"\ne ", "±": r"\pm ", "∓": r"\mp ", "∪": r"\cup ", "°": r"^\circ ", "²": "^2", "³": "^3"}
 )
+_PLAIN_PI = re.compile(r"(?<![\\A-Za-z])pi(?![A-Za-z])")
 _ROOT_SIGN = re.compile(r"√ ?(?:\(([^()]*)\)|\{([^{}]*)\}|(\d+|[a-z]))")
 # The library takes these letters for units wherever they end a formula, so that 2t would equal 2.
 _LAST_VARIABLE = re.compile(r"(?:(?<=[\d}])|(?<=[^\d}] ))(ab|[cdghlmost])(?=\s*\Z)")
@@ -98,6 +99,8 @@ def _result(whole: str, *, is_cut_off: bool) -> _Formula:
         opening = without_emphasis(reply.strip().partition("\n")[0])
         return _formula(opening) if _is_bare(opening) and not _WORKING.match(opening) else _NO_RESULT
     found = _last_formula(_ending(reply))
+    if found.text.isdecimal() and (number := singled_out(reply)):
+        found = _formula(number)
     return _NO_RESULT if ends_by_denying(whole, found.text) else found
 
 
@@ -151,6 +154,7 @@ def _formula(text: str) -> _Formula:
     if _SCALED.fullmatch(amount := without_latex_style(text).strip()):
         text = plain_scales(amount)
     latex, percent_signs = _PERCENT.subn("", plain_fractions(text).replace("+/-", "±").translate(_UNICODE))
+    latex = _PLAIN_PI.sub(r"\\pi ", latex)
     latex = _ROOT_SIGN.sub(lambda root: rf"\sqrt{{{root[1] or root[2] or root[3]}}}", latex)
     latex = _MIXED_NUMBER.sub(r"\\frac{\1}{\2}", _UNIT_IN_LIST.sub("", latex))
     latex = _LAST_VARIABLE.sub(r"{\1}", with_both_signs(latex))

@@ -17,6 +17,7 @@ from evalspec.rules.numbers import (
     without_latex_style,
 )
 from evalspec.rules.phrases import FOREIGN_ANSWER, FOREIGN_IS
+from evalspec.rules.scales import ENGLISH_SCALE_WORD
 from evalspec.rules.text import normalize, plain_typography, without_emphasis
 
 # A result is stated near the end, or else in the opening line, so the middle of a long reply need not be read.
@@ -47,6 +48,9 @@ _FIRST_STEPS = re.compile(r"\n\W*(?:Step )?[12][.):]")
 _ASIDE = re.compile(r" \((?=[^()]*?[^\W\d]{2})[^()]*+\)")
 _EQUALS = re.compile(r"[=≈]|\\approx|, so | equals ")
 _BOLD = re.compile(r"\*\*([^*]++)\*\*")
+_BOLD_LABEL = re.compile(r"\A[\W\d]*?\*\*[^*]++\*\*")  # **Step 3:**
+_COUNTS_SOMETHING = re.compile(r"[ -][A-Za-z]|\)")
+_SCALE_OUTSIDE_MARKUP = re.compile(rf"(?<=\d)(\*\*?|\$|\\\))( {ENGLISH_SCALE_WORD})\b")  # **2** million
 _AFTERWORD = re.compile(r"^\W*(?:check|verif|note|explanation|confidence)", re.I | re.M)
 _CONFIDENCE = re.compile(r"confidence(?: level| score)?\W{0,4}:.*", re.I)
 _OPENS_WITH_NUMBER = re.compile(rf"(?:about |approximately |[a-z] = )?[-{CURRENCY}\s]*+\.?\d")
@@ -139,7 +143,7 @@ def _value_of(member: re.Match[str]) -> str:
 
 def stated_number(reply: str, *, is_cut_off: bool = False) -> str:
     """The number in the last statement that has one. Else the last number, unless the reply was cut off."""
-    whole = normalize(reply)
+    whole = _SCALE_OUTSIDE_MARKUP.sub(r"\2\1", normalize(reply))
     reply = without_denied(whole)
     for text, kind in statements(reply, is_cut_off=is_cut_off):
         if kind == "box":
@@ -153,8 +157,31 @@ def stated_number(reply: str, *, is_cut_off: bool = False) -> str:
         opening = _plain(reply.strip().partition("\n")[0][:_LONGEST_STATEMENT])
         is_alone = _OPENS_WITH_NUMBER.match(opening) and len(opening.split()) <= 2 and not _NUMBERED_STEP.match(opening)
         return _last_number(opening) if is_alone else ""
-    number = _last_number(reply)
+    number = singled_out(reply) or _last_number(reply)
     return "" if reply != whole and ends_by_denying(whole, number) else number
+
+
+def singled_out(reply: str) -> str:
+    """Where a reply ends as in "$64 for the 16 glasses", the number in bold or that the working has just reached."""
+    ending = reply[-_EDGE:].rstrip(".!\n ")
+    sentence = _SENTENCE_END.split(ending.rpartition("\n")[2])[-1]
+    text = _plain(sentence)
+    numbers = _numbers(text)
+    if (
+        len(numbers) < 2
+        or not _COUNTS_SOMETHING.match(text, numbers[-1].end)
+        or _comes_after(_HEDGE, numbers[-1], text)
+    ):
+        return ""
+    if len(bold := _bold_numbers(_BOLD_LABEL.sub("", sentence))) == 1 and "=" not in sentence:
+        return _result_of(bold[0]) or ""
+    _, sign, after = ending.rpartition("=")
+    reached = _numbers(_plain(after.partition("\n")[0])) if sign else []
+    return reached[0].text if reached and any(number.text == reached[0].text for number in numbers) else ""
+
+
+def _bold_numbers(text: str) -> list[str]:
+    return [part for part in _BOLD.findall(text) if any(map(str.isdecimal, part))]
 
 
 def _last_number(reply: str) -> str:
@@ -205,7 +232,7 @@ def _result_of(statement: str) -> str | None:
         return ""
     sides = _EQUALS.split(_ASIDE.sub("", statement))
     statement = sides[-1]
-    bold = [part for part in _BOLD.findall(statement) if any(map(str.isdecimal, part))]
+    bold = _bold_numbers(statement)
     text = _plain(bold[0] if len(bold) == 1 else statement).strip()
     if parse_number(text) is not None:
         return text.strip("{} ")

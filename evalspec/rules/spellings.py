@@ -6,6 +6,7 @@ from evalspec.rules.numbers import CURRENCY, GROUPED, parse_number
 
 _BOOLEAN = re.compile(r"(?:true|false)\W*", re.I)
 # Not 025 or 3.10, which may be a code and a version.
+_WHOLE = re.compile(rf"-?[{CURRENCY}]?[1-9]\d*")
 _AMOUNT = re.compile(rf"-?(?:[{CURRENCY}]\d+\.\d*0|\d+(?:\.\d+)? ?%|[{CURRENCY}]?(?:(?:{GROUPED})(?:\.\d+)?|\d+\.0+))")
 _DIGITS = re.compile(rf"(?<![\d.])(?<!\d,)(?P<whole>{GROUPED}|\d++)(?P<decimals>\.\d++)?(?![.,]?\d)")
 _PERCENT = re.compile(r"(?<=\d) ?(?:%|per ?cent\b)")
@@ -16,8 +17,8 @@ def is_boolean(text: str) -> bool:
 
 
 def is_amount(ideal: str) -> bool:
-    """Whether it is a number with more than its plain digits: 18.0, 1,000, $2.50 or 50%."""
-    return bool(_AMOUNT.fullmatch(ideal))
+    """Whether it is a number that may be spelt in several ways: 18, 18.0, 1,000, $2.50 or 50%."""
+    return bool(_WHOLE.fullmatch(ideal) or _AMOUNT.fullmatch(ideal))
 
 
 def plain_amounts(text: str) -> str:
