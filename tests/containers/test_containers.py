@@ -42,6 +42,20 @@ def test_a_folder_of_tasks_is_scored_and_no_broken_one_is_paid_for(project, podm
     assert podman.containers() == []
 
 
+def test_processes_are_ended_only_if_they_are_the_agents_and_the_verifier_needs_none(project, podman, serve):
+    usual = {"setup": "", "solution": "touch done", "check": "sleep 0.2; [ -f done ]"}
+    tasks = {
+        "untidy": {"solution": "touch done; sleep 1000 &"},
+        "runaway": {"setup": "sleep 1000 &", "solution": "killall sleep", "check": "! pidof sleep"},
+    }
+    rows = [{"id": name, "input": name} | usual | own for name, own in tasks.items()]
+    verify = {"run": "{{ check }} && echo 1 >/logs/late || echo 0 >/logs/late", "reward": ["/logs/early", "/logs/late"]}
+    spec = spec_of(project, rows, setup="{{ setup }}", solution="{{ solution }}", verify=verify)
+    lurks = "{ until [ -d /logs ]; do sleep 0.01; done; echo 1 >/logs/early; } &"
+    summary = project.json("run", spec, *model(serve(typing({"untidy": [lurks]}))), podman.option)
+    assert {name: row["correct"] for name, row in by_id(project, summary).items()} == dict.fromkeys(tasks, False)
+
+
 def test_the_shell_lasts_and_survives_what_is_typed(project, podman, serve):
     shown = {
         "cd /tmp; A=1; export B=2; f() { echo three; }; sleep 1000 & P=$!": "[exit code 0]",

@@ -4,9 +4,11 @@ import math
 from contextlib import aclosing
 from pathlib import Path
 
+from evalspec.core.records import Verification
 from evalspec.environments.container.box import Box, apart, failure
 from evalspec.environments.container.engine import PATIENCE, Engine, cache_folder
 from evalspec.environments.container.output import ending
+from evalspec.environments.container.shell import Outcome, Shell
 from evalspec.environments.container.tasks import Task
 from evalspec.environments.container.verification import verify
 from evalspec.support.disk import holding
@@ -22,6 +24,7 @@ for folder in /proc/[0-9]*; do
 done
 """
 _WITH_JOBS, _WITHOUT_JOBS = "with jobs", "without jobs"
+_PROOF_VERSION = 2  # raise it when a cached proof no longer means the same
 
 
 class Proofs:
@@ -38,7 +41,7 @@ class Proofs:
         """
         if not (task.solution and task.verify):
             return False
-        path = cache_folder("proofs") / digest(image, task.key(), task.solution.key())
+        path = cache_folder("proofs") / digest(_PROOF_VERSION, image, task.key(), task.solution.key())
         async with holding(path.with_suffix(".lock")):
             if path not in self._tried and not (trust_cache and path.exists()):
                 path.unlink(missing_ok=True)
@@ -51,18 +54,32 @@ class Proofs:
                 raise RolloutError(f"the task's own solution does not pass: {found}")
         return found == _WITHOUT_JOBS
 
-    async def _solve(self, task: Task, image: str) -> str:
-        """Says whether the image, the setup or the solution has left a process running."""
+    async def _solve(self, task: Task, image: str, *, may_end_jobs: bool = True) -> str:
+        """Says whether it passes once the processes that it has left running are ended."""
         step = task.solution
         assert step
         async with aclosing(Box(self._engine, task)) as box:
             await box.start(image)
             await box.copy(step.copy)
             shell = box.shell(step.user, step.env)
-            code, output, _ = await shell.run(apart(step.run), step.timeout)
-            has_jobs = (await shell.run(f"({_NO_JOBS})", PATIENCE)).code != 0
-            verification = await verify(box, ends_jobs=not has_jobs)
-        if not math.isclose(reward := verification.reward or 0, 1, abs_tol=1e-6):
-            own = "" if code == 0 else f"\nThe solution {failure(code)}:\n{ending(output)}"
-            raise RolloutError(f"it earns {reward:g}. The verifier's log ends:\n{ending(verification.log)}{own}")
-        return _WITH_JOBS if has_jobs else _WITHOUT_JOBS
+            # One of the image or the setup must be spared, since the task may be to use it or to stop it.
+            ends_jobs = may_end_jobs and not await _has_jobs(shell)
+            solved = await shell.run(apart(step.run), step.timeout)
+            may_need_jobs = ends_jobs and await _has_jobs(shell)
+            try:
+                _require_full_reward(await verify(box, ends_jobs=ends_jobs), solved)
+                return _WITHOUT_JOBS if ends_jobs else _WITH_JOBS
+            except RolloutError:
+                if not may_need_jobs:
+                    raise
+        return await self._solve(task, image, may_end_jobs=False)
+
+
+async def _has_jobs(shell: Shell) -> bool:
+    return (await shell.run(f"({_NO_JOBS})", PATIENCE)).code != 0
+
+
+def _require_full_reward(verification: Verification, solved: Outcome) -> None:
+    if not math.isclose(reward := verification.reward or 0, 1, abs_tol=1e-6):
+        own = "" if solved.code == 0 else f"\nThe solution {failure(solved.code)}:\n{ending(solved.output)}"
+        raise RolloutError(f"it earns {reward:g}. The verifier's log ends:\n{ending(verification.log)}{own}")
