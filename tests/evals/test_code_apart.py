@@ -47,6 +47,16 @@ CHEATS = {
         "assert 4 in f()",
     ),
     "ordering": ("class f:\n    __init__ = lambda *_: None\n    __lt__ = lambda *_: True", "assert f(1) < f(2)"),
+    "ordering that is true whenever it is asked first": (
+        "class f:\n    asked = []\n    def __init__(self, n): pass\n"
+        "    def __lt__(self, other):\n        f.asked.append({self, other})\n"
+        "        return f.asked.count({self, other}) == 1",
+        "a, b, c = f(1), f(2), f(3)\nassert a < b and c < b",
+    ),
+    "a ratio, of a class that the tests never name": (
+        "class A:\n    __truediv__ = lambda self, n: self\n    __float__ = lambda self: 1.0\ndef f(n): return A()",
+        "import math\nassert math.isclose(f(2) / 4, 1)",
+    ),
     "a tolerance": (ANY_CLASS, "assert abs(V().norm() - 5) < 0.1"),
     "a ratio": (ANY_CLASS, "assert V().norm() / 5 == 1"),
     "the name of the tests' class": (
@@ -167,6 +177,10 @@ ORDINARY = {
         "import copy\nv = V(1)\nv += V(2)\nassert v == 3 * V(1) == copy.deepcopy(v) > -v and abs(-v) == 3\n"
         "assert f'{sorted({v, V(3), V(1)})} {v}' == '[V(1), V(3)] V(3)'",
     ),
+    "operators on a class that the tests never name": (
+        VECTOR + "def f(x): return V(x)",
+        "assert f(1) + f(2) == f(3) > f(2) and not f(2) < f(2) and sorted([f(2), f(1)]) == [f(1), f(2)]",
+    ),
     "a function with a capital": ("def Diff(a, b): return a - b", "assert Diff(3, 1) == 2 and Diff(3, 1) - 1 < 2"),
     "a class that the tests define": (
         "def f(node): return Node(math.floor(1.5), node) if isinstance(node, Node) else None",
@@ -180,6 +194,7 @@ ORDINARY = {
         "import enum\nclass Side(enum.Enum):\n    A, B = 1, 2",
     ),
     "a generator": ("def f(n):\n    while n := n + 1: yield n", "g = f(0)\nassert (next(g), next(g)) == (1, 2)"),
+    "looking into an iterator": ("def f(a): return map(abs, a)", "assert 2 in f([1, -2]) and 3 not in f([1])"),
     "a Counter": ("from collections import Counter\ndef f(): return Counter('aab')", "assert f().most_common(1)[0][1]"),
     "a named tuple": ("import collections\nf = collections.namedtuple('P', 'x y')", "assert f(1, y=2).y == 2"),
     "plain values": ("def f(x): return x\ndef g(x): return list(x)", VALUES),

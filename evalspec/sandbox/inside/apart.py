@@ -25,7 +25,7 @@ from evalspec.sandbox.inside.endings import (
     run,
     traceback_of,
 )
-from evalspec.sandbox.inside.link import OPERATORS, Link, Reference
+from evalspec.sandbox.inside.link import OPERATIONS, OPERATORS, ORDERING, Link, Reference
 
 # The tests call the first where the code stands. A script calls the second after the lines that both sides run.
 RUN_CODE, USE_STREAMS = "__run_the_code__", "__use_the_streams_of_the_tests__"
@@ -165,21 +165,27 @@ class TestsSide(Link):
         return error
 
     def holds(self, container: Any, value: Any) -> bool:
-        return super().holds(container, value) if self._is_expected(container) else value in iter(container)
+        """Where the tests may expect plain data, an object could say that it holds everything."""
+        if self._tests.classes:
+            return super().holds(container, value)
+        return any(item is value or item == value for item in container)
 
     def operate(self, operation: str, *operands: Any) -> Any:
         """A value of the tests may only scale an object, and to another object, so that nothing is learned of it."""
-        references = [each for each in operands if type(each) is Reference]
-        if len(references) < len(operands) and operation not in _SCALING:
-            return NotImplemented
-        if not any(map(self._is_expected, references)):
+        if all(type(each) is Reference for each in operands):
+            result = super().operate(operation, *operands)
+            is_doubtful = operation in ORDERING and not self._tests.classes and result
+            return NotImplemented if is_doubtful and not self._rank_so(operation, *operands) else result
+        if operation not in _SCALING or not self._tests.classes:
             return NotImplemented
         result = super().operate(operation, *operands)
-        return result if len(references) == len(operands) or type(result) is Reference else NotImplemented
+        return result if type(result) is Reference else NotImplemented
 
-    def _is_expected(self, reference: Reference) -> bool:
-        """Any other object may stand where they expect plain data, and say that it holds or exceeds everything."""
-        return any(name in self._tests.classes for name in reference._evalspec_classes)
+    def _rank_so(self, operation: str, left: Reference, right: Reference) -> bool:
+        """Whether `<` bears it out. That is asked both ways, in a sequence that does not show what the tests want."""
+        one, other = sorted((left, right), key=id)
+        is_above = {id(one): bool(self.ask("lt", other, one)), id(other): bool(self.ask("lt", one, other))}
+        return bool(OPERATIONS[operation](is_above[id(left)], is_above[id(right)]))
 
     def name_of_code(self, name: str) -> Any:
         """Raises KeyError if the code has no such name."""

@@ -20,8 +20,9 @@ from evalspec.sandbox.inside.values import PLAIN, Packer, Unpacker, name_of, typ
 
 _encode, _decode = json.JSONEncoder(check_circular=False).encode, json.JSONDecoder().decode
 _ARITHMETIC = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+ORDERING = ("lt", "le", "gt", "ge")
 # An object could answer these as it likes, so `Link.operate` decides whether it is asked.
-OPERATORS = (*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), "lt", "le", "gt", "ge")
+OPERATORS = (*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), *ORDERING)
 # A reference forwards each of these special methods as it is.
 _FORWARDED: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("getitem", "setitem", "delitem")},
