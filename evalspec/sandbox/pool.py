@@ -7,17 +7,17 @@ import json
 import os
 import re
 import shlex
-import signal
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Mapping, Sequence
 from enum import StrEnum
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from evalspec.sandbox import bubblewrap, inside
+from evalspec.sandbox.children import send, spawn, stop
 from evalspec.sandbox.inside.apart import Tests
 from evalspec.sandbox.slots import Slots
 from evalspec.support import limits
@@ -39,6 +39,7 @@ for name, source in zip(sys.argv[2::2], sys.argv[3::2]):
     exec(compile(source, f"<{name}>", "exec"), vars(module))
 module.main(json.loads(sys.argv[1]))
 """
+_spawn = partial(spawn, stderr=PIPE, limit=limits.REPLY_BYTES)
 
 
 class Ending(StrEnum):
@@ -131,7 +132,8 @@ class Sandbox:
 
     async def aclose(self) -> None:
         """Runs that go on start new supervisors."""
-        await asyncio.gather(*map(_stop, _idle.pop(asyncio.get_running_loop(), [])))
+        idle = _idle.pop(asyncio.get_running_loop(), [])
+        await asyncio.gather(*(stop(supervisor, _STOP_SECONDS) for supervisor in idle))
 
 
 class Turn:
@@ -182,7 +184,7 @@ class Turn:
         if supervisor and self._is_reusable:
             _idle.setdefault(asyncio.get_running_loop(), []).append(supervisor)
         elif supervisor:
-            await _stop(supervisor)
+            await stop(supervisor, _STOP_SECONDS)
 
     async def _try(self, request: bytes, patience: float) -> _Reply:
         if not self._supervisor:
@@ -218,16 +220,6 @@ def _modules() -> list[str]:
     return arguments
 
 
-async def _spawn(command: list[str], **options: Any) -> Process:
-    try:
-        # In a session of its own, Ctrl-C does not reach it and so cannot look like a program's failure.
-        return await asyncio.create_subprocess_exec(
-            *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True, limit=limits.REPLY_BYTES, **options
-        )
-    except OSError as error:
-        raise RolloutError(f"the sandbox did not start ({command[0]}: {error.strerror})") from None
-
-
 def _fault_of_machine(reply: _Reply) -> str | None:
     """Why the program's failure may not be its own."""
     outcome = reply.outcome
@@ -241,10 +233,9 @@ def _fault_of_machine(reply: _Reply) -> str | None:
 
 
 async def _exchange(supervisor: Process, request: bytes, seconds: float) -> _Reply:
-    assert supervisor.stdin and supervisor.stdout and supervisor.stderr
+    assert supervisor.stdout and supervisor.stderr
     async with asyncio.timeout(seconds):
-        with contextlib.suppress(RuntimeError):  # as uvloop says that it has ended, which its output will show
-            supervisor.stdin.write(request)
+        send(supervisor, request)
         # A command may print lines of its own first.
         async for line in supervisor.stdout:
             with contextlib.suppress(msgspec.DecodeError, asyncio.IncompleteReadError):
@@ -255,15 +246,3 @@ async def _exchange(supervisor: Process, request: bytes, seconds: float) -> _Rep
         complaint = (await supervisor.stderr.read()).decode(errors="replace").strip()
         cause = complaint.splitlines()[-1] if complaint else f"exit code {await supervisor.wait()}"
     raise RolloutError(f"the sandbox failed ({cause})")
-
-
-async def _stop(supervisor: Process) -> None:
-    """Closing its input has the supervisor end its program, which killing a container's client would not."""
-    assert supervisor.stdin
-    supervisor.stdin.close()
-    try:
-        await asyncio.wait_for(supervisor.wait(), _STOP_SECONDS)
-    except TimeoutError:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(supervisor.pid, signal.SIGKILL)
-        await supervisor.wait()

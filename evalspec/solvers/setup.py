@@ -70,7 +70,7 @@ class Setup:
         return self.models[role]
 
     def sandbox(self) -> "Sandbox":
-        """The run's one sandbox. Whoever uses it calls `check` and `aclose`."""
+        """The run's one sandbox. Whoever uses it calls its `open`."""
         from evalspec.sandbox import Sandbox  # slow to import
 
         if not self.sandboxes:

@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from shlex import quote
 
-from evalspec.environments.container.engine import PATIENCE, Engine, end
+from evalspec.environments.container.engine import PATIENCE, Engine
 from evalspec.environments.container.output import CHUNK, Output, ending
 from evalspec.environments.container.shell import Shell
 from evalspec.environments.container.tasks import Files, Task
+from evalspec.sandbox.children import stop
 from evalspec.sandbox.pool import processors
 from evalspec.support.errors import RolloutError
 
@@ -38,7 +39,7 @@ class Box:
         return self._shells[-1]
 
     async def as_root(self, what: str, script: str) -> None:
-        await self._engine.must(what, "exec", "--interactive", "--user=0", self._name, "bash", script=script)
+        await self._engine.must(what, "exec", "--user=0", self._name, "bash", "-c", script)
 
     async def copy(self, copies: Mapping[str, Files]) -> None:
         for target, files in copies.items():
@@ -67,9 +68,8 @@ class Box:
                 raise RolloutError(f"environment.setup {failure(code)}. Its log ends:\n{ending(output)}")
 
     async def aclose(self) -> None:
-        if self._keeper and self._keeper.stdin:
-            self._keeper.stdin.close()
-            await end(self._keeper, 10)
+        if self._keeper:
+            await stop(self._keeper, 10)
             if self._keeper.returncode != 0:
                 await self._engine.call("rm", "--force", "--volumes", self._name)
             self._keeper = None

@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import socket
-from asyncio.subprocess import PIPE, STDOUT, Process
+from asyncio.subprocess import STDOUT, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from evalspec.environments.container.output import Output, ending
+from evalspec.sandbox.children import spawn, stop
 from evalspec.support.disk import cache_dir, file_error
 from evalspec.support.errors import EvalspecError, RolloutError
 from evalspec.support.jsonio import digest
@@ -27,52 +28,33 @@ class Engine:
         self._owner = os.urandom(8).hex()
         self.label = f"{_LABEL}={self._owner}"
 
-    async def spawn(self, *arguments: str, errors: int = STDOUT, downloads: bool = False) -> Process:
+    async def spawn(self, *arguments: str, downloads: bool = False) -> Process:
         # podman would hand the host's proxies, with their passwords, to the container.
         variables = {
             name: value for name, value in os.environ.items() if downloads or not name.lower().endswith("_proxy")
         }
-        try:
-            # In a session of its own, Ctrl-C does not reach it while its rollout winds down.
-            return await asyncio.create_subprocess_exec(
-                *self._command,
-                *arguments,
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=errors,
-                env=variables,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise RolloutError(f"{self._command[0]} cannot be run ({error.strerror}).") from None
+        return await spawn([*self._command, *arguments], stderr=STDOUT, env=variables)
 
     async def call(
-        self,
-        *arguments: str,
-        script: str = "",
-        timeout: float = PATIENCE,
-        output: Output | None = None,
-        downloads: bool = False,
+        self, *arguments: str, timeout: float = PATIENCE, output: Output | None = None, downloads: bool = False
     ) -> tuple[int | None, str]:
-        """Its exit code, or None if its time ran out, and its output. `script` goes to its standard input."""
+        """Its exit code, or None if its time ran out, and its output."""
         output = output or Output()
         process = await self.spawn(*arguments, downloads=downloads)
         assert process.stdin and process.stdout
+        process.stdin.close()
         try:
-            with suppress(RuntimeError):  # as uvloop says that it has ended
-                process.stdin.write(script.encode())
-            process.stdin.close()
             async with asyncio.timeout(timeout):
                 await output.drain(process.stdout)
                 return await process.wait(), output.text
         except TimeoutError:
             return None, output.text
         finally:
-            await end(process, 0)
+            await stop(process, 0)
 
-    async def must(self, what: str, *arguments: str, script: str = "") -> None:
+    async def must(self, what: str, *arguments: str) -> None:
         """`what` completes "the engine could not"."""
-        code, output = await self.call(*arguments, script=script)
+        code, output = await self.call(*arguments)
         if code != 0:
             raise RolloutError(f"the engine could not {what}: {ending(output)}")
 
@@ -116,18 +98,6 @@ async def find_engine(command: str | None, place: str) -> Engine:
         f"{place}: no container engine works here ({'; '.join(faults)}). Install podman, as with apt install podman, "
         "or install and start Docker. environment.engine names another command."
     )
-
-
-async def end(process: Process, seconds: float) -> None:
-    """Gives it so long to end by itself, and then a little while to tidy up."""
-    for wait, stop in ((seconds, process.terminate), (10, process.kill)):
-        if process.returncode is not None:
-            return
-        try:
-            await asyncio.wait_for(process.wait(), wait)
-        except TimeoutError:
-            with suppress(ProcessLookupError):
-                stop()
 
 
 def cache_folder(*names: str) -> Path:

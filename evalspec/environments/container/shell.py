@@ -9,12 +9,12 @@ import os
 import re
 from asyncio.subprocess import Process
 from collections.abc import Mapping
-from contextlib import suppress
 from shlex import quote
 from typing import NamedTuple
 
-from evalspec.environments.container.engine import PATIENCE, Engine, end
+from evalspec.environments.container.engine import PATIENCE, Engine
 from evalspec.environments.container.output import CHUNK, Output, ending
+from evalspec.sandbox.children import send, stop
 from evalspec.support.errors import RolloutError
 
 _LOOP = """
@@ -52,7 +52,7 @@ class Shell:
     """After `exit` or a timeout, a new shell takes over the folder, variables and functions of the last."""
 
     def __init__(
-        self, engine: Engine, container: str, user: str, workdir: str, env: Mapping[str, str], max_chars: int = 20_000
+        self, engine: Engine, container: str, user: str, workdir: str, env: Mapping[str, str], max_chars: int
     ) -> None:
         self._engine, self._max_chars = engine, max_chars
         self._exec = ["exec", "--interactive", *([f"--user={user}"] if user else []), container, "bash", "-c"]
@@ -132,16 +132,14 @@ class Shell:
             raise RolloutError("the container does not answer.") from None
 
     async def close(self) -> None:
-        if self._process and self._process.stdin and self._reading:
-            self._process.stdin.close()
-            await end(self._process, 1)
+        if self._process and self._reading:
+            await stop(self._process, 1)
             self._reading.cancel()
         self._process = self._reading = None
 
     def _send(self, text: str) -> None:
-        assert self._process and self._process.stdin
-        with suppress(OSError, RuntimeError):  # `_read` reports that it has gone
-            self._process.stdin.write(text.encode())
+        assert self._process
+        send(self._process, text.encode())
 
     async def _read(self, process: Process) -> None:
         """It reads between commands too, or a background server would stall on a full pipe."""
