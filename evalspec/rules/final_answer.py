@@ -77,7 +77,8 @@ def _answer_after(marker: re.Match[str]) -> str:
         answer = _SIGN_OFF.sub("", _NEXT_SENTENCE.sub("", answer))
     elif marker["heading"] is not None:
         answer = _INTRODUCTION.sub("", answer)
-    answer = _without_emphasis(answer, opener=text[marker.start() - 1 : marker.start()])
+    opener = text[marker.start() - 1 : marker.start()]
+    answer = _without_emphasis(answer, "" if opener in marker[0] else opener)  # which the marker may have closed
     formula = _INLINE_MATH.fullmatch(answer)
     inner = (formula[1] or formula[2]).strip() if formula else ""
     is_plain = _LATEX_TEXT.fullmatch(inner) or parse_number(inner) is not None

@@ -18,9 +18,9 @@ def includes(answer: str, ideal: str) -> bool:
     if ideal not in answer:
         return False
     size = len(ideal)
-    starts = (
-        at for at in places(answer, ideal) if not (ideal[:1].isalpha() and _OPPOSITE.search(answer, max(at - 4, 0), at))
-    )
+    starts = places(answer, ideal)
+    if ideal[:1].isalpha():
+        starts = (at for at in starts if not _OPPOSITE.search(answer, max(at - len("non-"), 0), at))
     if _is_short_word(ideal):
         starts = (at for at in starts if not (splits_word(answer, at) or splits_word(answer, at + size)))
     if not (any(map(str.isdecimal, ideal)) or SPELT_NUMBER.search(ideal)):

@@ -167,11 +167,8 @@ def singled_out(reply: str) -> str:
     sentence = _SENTENCE_END.split(ending.rpartition("\n")[2])[-1]
     text = _plain(sentence)
     numbers = _numbers(text)
-    if (
-        len(numbers) < 2
-        or not _COUNTS_SOMETHING.match(text, numbers[-1].end)
-        or _comes_after(_HEDGE, numbers[-1], text)
-    ):
+    ends_with_count = len(numbers) > 1 and _COUNTS_SOMETHING.match(text, numbers[-1].end)
+    if not ends_with_count or _comes_after(_HEDGE, numbers[-1], text):
         return ""
     if len(bold := _bold_numbers(_BOLD_LABEL.sub("", sentence))) == 1 and "=" not in sentence:
         return _result_of(bold[0]) or ""
