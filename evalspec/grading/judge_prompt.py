@@ -22,6 +22,7 @@ from evalspec.spec.yamlfile import read_layer, read_text
 from evalspec.support.errors import EvalspecError, did_you_mean
 from evalspec.support.shipped import PROMPTS
 from evalspec.support.templating import Template, expression
+from evalspec.tools.prompts import find_prompt
 
 _FRONT_MATTER = re.compile(r"\s*?^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _FRONT_MATTER_KEYS = ("labels", "scale", "marker", "extract", "schema", "field", "confidence", "metrics")
@@ -57,7 +58,9 @@ class JudgePrompt:
         block = dict(spec.values["judge"])
         if not spec.is_set("judge.prompt"):
             block["prompt"] = "rating" if "scale" in block and needed == ("answer",) else default
-        path = _find(block["prompt"], spec.place("judge.prompt").folder, spec.where("judge.prompt"))
+        place = spec.place("judge.prompt")
+        if not (path := place.folder / block["prompt"]).is_file():
+            path = find_prompt(block["prompt"], place, PROMPTS)
         text = read_text(path)
         front = _FRONT_MATTER.match(text)
         self.source = text[front.end() :] if front else text
@@ -208,17 +211,6 @@ def _transcript(sample: Sample, answer: Answer) -> str:
         system, chat = answer.prompt, [{"role": "user's private brief", "content": sample.question}, *replies]
     spoken = _spoken([*system, *chat])
     return "\n\n".join(f"{said['role']}: {said['content']}" for said in spoken)
-
-
-def _find(name: str, folder: Path, place: str) -> Path:
-    shipped = {path.stem: path for path in PROMPTS.glob("*.jinja")}
-    if (folder / name).is_file():
-        return folder / name
-    if name not in shipped:
-        raise EvalspecError(
-            f'{place}: no file {folder / name}, and no shipped prompt "{name}". {did_you_mean(name, shipped)}'
-        )
-    return shipped[name]
 
 
 def _front_matter(text: str, path: Path) -> dict[str, Any]:

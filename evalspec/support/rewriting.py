@@ -148,6 +148,8 @@ class Rewriter(NodeTransformer):
         return node
 
     def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
+        if node.name == "fromjson" and self._reads_reply(node):
+            node.name = "only json"  # A reply that was to be JSON is wrong if it is a Python literal.
         if node.name in ("int", "float", "round", "abs") and node.node and self._is_cell(node.node):
             has_default = node.name in ("int", "float") and (node.args or node.kwargs)
             node.node = self._cell(node.node) if has_default else self._number(node.node)
@@ -236,10 +238,12 @@ class Rewriter(NodeTransformer):
             return "literal"
         if self._is_cell(node):
             return "cell"
-        within = _within(node)
-        is_of_reply = any(isinstance(own, nodes.Name) and own.name in self._reading.replies for own in within)
         # In JSON, the model chose between "3" and 3.
-        return "reply" if is_of_reply and not any(_is_filter(own, ("fromjson",)) for own in within) else "value"
+        is_json = any(_is_filter(own, ("fromjson", "only json")) for own in _within(node))
+        return "reply" if self._reads_reply(node) and not is_json else "value"
+
+    def _reads_reply(self, node: nodes.Node) -> bool:
+        return any(isinstance(own, nodes.Name) and own.name in self._reading.replies for own in _within(node))
 
     def _is_cell(self, node: nodes.Node) -> bool:
         if isinstance(node, nodes.Or):

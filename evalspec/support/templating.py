@@ -41,11 +41,7 @@ class UnknownName(ValueError):
 
 
 class NotJson(ValueError):
-    """`fromjson` was given this text."""
-
-    def __init__(self, text: str, cause: ValueError) -> None:
-        super().__init__(str(cause))
-        self.text = text
+    """`fromjson` was given a text that is none."""
 
 
 class Template:
@@ -82,7 +78,6 @@ class Template:
                 rewriter = Rewriter(tree, self.names, reading)
                 self.tree = (rewriter.test if reading.is_condition else rewriter.visit)(self.tree)
                 self.flags = rewriter.flags
-                _hold_replies_to_json(self.tree, reading.replies)
             self._render = _compiled(environment, self.tree)
         except TemplateSyntaxError as error:
             raise ValueError(f"not valid Jinja on its line {error.lineno} ({error.message})") from None
@@ -115,16 +110,6 @@ class Template:
         """Render with the row's columns as variables, and the whole row as `row`. A column hides one of `more`."""
         columns = {name: row[column] for name in self._mentioned if (column := find_column(row, name))}
         return self.render({"row": row} | more | columns, seed=row)
-
-
-def _hold_replies_to_json(tree: Any, replies: tuple[str, ...]) -> None:
-    """A reply that was to be JSON is wrong if it is a Python literal."""
-    from jinja2 import nodes
-
-    for node in (tree, *tree.find_all(nodes.Filter)) if replies else ():
-        is_fromjson = isinstance(node, nodes.Filter) and node.name == "fromjson"
-        if is_fromjson and any(name.name in replies for name in node.find_all(nodes.Name)):
-            node.name = "only json"  # with a space, so that no template can name it
 
 
 def _compiled(environment: Any, tree: Any) -> Callable[[dict[str, Any]], Any]:
@@ -167,7 +152,7 @@ def only_json(value: Any) -> Any:
     try:
         return jsonio.loads(value) if value.strip() else None  # a blank cell
     except ValueError as error:
-        raise NotJson(value, error) from None
+        raise NotJson(error) from None
 
 
 def regex_search(text: Any, pattern: str) -> str | None:

@@ -17,7 +17,7 @@ class PromptFile:
     """
 
     def __init__(self, name: str, place: Place, examples: dict[str, Any], of_row: str = "") -> None:
-        self.path = _find(name, place)
+        self.path = find_prompt(name, place, PROMPTS / "agent")
         self.source = read_text(self.path)
         if not self.source.strip():
             raise EvalspecError(f"{self.path}: the file is empty. Write the prompt in it.")
@@ -41,9 +41,9 @@ class PromptFile:
             raise EvalspecError(f"{self.path}: {error}. Correct the prompt.") from None
 
 
-def _find(name: str, place: Place) -> Path:
+def find_prompt(name: str, place: Place, shipped_in: Path) -> Path:
     """If the name was that of a file, loading the spec has made it an absolute path."""
-    shipped = {path.stem: path for path in (PROMPTS / "agent").glob("*.jinja")}
+    shipped = {path.stem: path for path in shipped_in.glob("*.jinja")}
     if name in shipped:
         return shipped[name]
     if Path(name).is_absolute() and Path(name).is_file():
