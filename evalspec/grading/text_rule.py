@@ -64,7 +64,7 @@ class TextRule(Eval):
         """As `passes`, but an ideal such as 18.0 or 1,000 may be spelt in any way."""
         if self.passes(rule, text, ideals, sample):
             return True
-        amounts = [plain_amounts(ideal) for ideal in map(str.strip, ideals) if is_amount(ideal)]
+        amounts = [plain_amounts(ideal) for ideal in map(str.strip, ideals) if is_amount(ideal, text)]
         return bool(amounts) and self.passes(rule, plain_amounts(plain_text(text)), amounts, sample)
 
     def vote(self, text: str) -> str:

@@ -50,7 +50,7 @@ _EQUALS = re.compile(r"[=≈]|\\approx|, so | equals ")
 _BOLD = re.compile(r"\*\*([^*]++)\*\*")
 _BOLD_LABEL = re.compile(r"\A[\W\d]*?\*\*[^*]++\*\*")  # **Step 3:**
 _COUNTS_SOMETHING = re.compile(r"[ -][A-Za-z]|\)")
-_SCALE_OUTSIDE_MARKUP = re.compile(rf"(?<=\d)(\*\*?|\$|\\\))( {ENGLISH_SCALE_WORD})\b")  # **2** million
+_SCALE_OUTSIDE_MARKUP = re.compile(rf"(\d)(\*\*?|\$|\\\))( {ENGLISH_SCALE_WORD})\b")  # **2** million
 _AFTERWORD = re.compile(r"^\W*(?:check|verif|note|explanation|confidence)", re.I | re.M)
 _CONFIDENCE = re.compile(r"confidence(?: level| score)?\W{0,4}:.*", re.I)
 _OPENS_WITH_NUMBER = re.compile(rf"(?:about |approximately |[a-z] = )?[-{CURRENCY}\s]*+\.?\d")
@@ -143,7 +143,7 @@ def _value_of(member: re.Match[str]) -> str:
 
 def stated_number(reply: str, *, is_cut_off: bool = False) -> str:
     """The number in the last statement that has one. Else the last number, unless the reply was cut off."""
-    whole = _SCALE_OUTSIDE_MARKUP.sub(r"\2\1", normalize(reply))
+    whole = _SCALE_OUTSIDE_MARKUP.sub(r"\1\3\2", normalize(reply))
     reply = without_denied(whole)
     for text, kind in statements(reply, is_cut_off=is_cut_off):
         if kind == "box":

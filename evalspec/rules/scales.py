@@ -41,6 +41,8 @@ _SCALES = _ENGLISH | _OTHERS
 ENGLISH_SCALE_WORD = f"(?:{'|'.join(_ENGLISH)})"
 SCALE_WORD = f"(?:{'|'.join(_SCALES)})"
 
+# What is asked stands before or after a long document.
+_EDGE = 1000
 _ASKED_IN = re.compile(
     rf"(?:(?:how many|number of|wie ?viele|combien de|cu[aá]nt[ao]s|quant[aeio]s?|сколько) (?:\w+ )??"
     rf"|(?:[(,]|(?:answer|express|give)[\w ]{{0,30}}) ?\bin )(?P<word>{SCALE_WORD})\b"
@@ -57,6 +59,8 @@ def _pattern_of(word: str) -> str:
 
 def without_asked_scale(reply: str, question: str, ideals: Sequence[str]) -> str:
     """To "how many dozens?", the answer "7 dozen" is 7: the word is then only a unit, unless an ideal has it too."""
+    if len(question) > 2 * _EDGE:
+        question = f"{question[:_EDGE]}\n{question[-_EDGE:]}"
     for asked in _ASKED_IN.finditer(question.lower()):
         word = re.compile(rf" ?(?<![^\W\d])(?:{_pattern_of(asked['word'])})\b", re.I)
         if not any(map(word.search, ideals)):

@@ -6,9 +6,10 @@ from evalspec.rules.numbers import CURRENCY, GROUPED, parse_number
 
 _BOOLEAN = re.compile(r"(?:true|false)\W*", re.I)
 # Not 025 or 3.10, which may be a code and a version.
-_WHOLE = re.compile(rf"-?[{CURRENCY}]?[1-9]\d*")
 _AMOUNT = re.compile(rf"-?(?:[{CURRENCY}]\d+\.\d*0|\d+(?:\.\d+)? ?%|[{CURRENCY}]?(?:(?:{GROUPED})(?:\.\d+)?|\d+\.0+))")
 _DIGITS = re.compile(rf"(?<![\d.])(?<!\d,)(?P<whole>{GROUPED}|\d++)(?P<decimals>\.\d++)?(?![.,]?\d)")
+_WHOLE = re.compile(rf"-?[{CURRENCY}]?[1-9]\d*")
+_SPELT_OUT = re.compile(r"[,\u00a0\u2009\u202f]\d{3}|\.0")
 _PERCENT = re.compile(r"(?<=\d) ?(?:%|per ?cent\b)")
 
 
@@ -16,9 +17,9 @@ def is_boolean(text: str) -> bool:
     return bool(_BOOLEAN.fullmatch(text))
 
 
-def is_amount(ideal: str) -> bool:
-    """Whether it is a number that may be spelt in several ways: 18, 18.0, 1,000, $2.50 or 50%."""
-    return bool(_WHOLE.fullmatch(ideal) or _AMOUNT.fullmatch(ideal))
+def is_amount(ideal: str, answer: str) -> bool:
+    """Whether it is a number that either side spells with more than its plain digits: 18.0, 1,000, $2.50 or 50%."""
+    return bool(_AMOUNT.fullmatch(ideal) or (_WHOLE.fullmatch(ideal) and _SPELT_OUT.search(answer)))
 
 
 def plain_amounts(text: str) -> str:
