@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from logging import ERROR
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def download(repo: str, revision: str | None, files: Sequence[str]) -> list[Path
 def _in_our_words(repo: str) -> Iterator[None]:
     """The client's log is left out, and its failures are reworded."""
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
+    logging.set_verbosity(ERROR)
     try:
         yield
     except RepositoryNotFoundError:
