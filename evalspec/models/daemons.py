@@ -3,11 +3,19 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
 from typing import Any
+
+_IDLE_SECONDS = 1
 
 
 class Daemons(ThreadPoolExecutor):
-    """A daemon thread for each call, so that a hung one holds up neither the others nor the exit."""
+    """As many daemon threads as there are calls at once, so that a hung one holds up neither others nor the exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)  # the threads that no call has claimed
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         done: Future[Any] = Future()
@@ -19,5 +27,16 @@ class Daemons(ThreadPoolExecutor):
             except BaseException as error:
                 done.set_exception(error)
 
-        threading.Thread(target=call, daemon=True).start()
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, daemon=True).start()
+        self._calls.put(call)
         return done
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._calls.get(timeout=_IDLE_SECONDS)()
+                self._idle.release()
+            except Empty:
+                if self._idle.acquire(blocking=False):
+                    return

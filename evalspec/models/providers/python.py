@@ -36,6 +36,7 @@ class Python(Provider):
         super().__init__(setup)
         self._name = setup.name.removeprefix("python:")
         self._parameters: Mapping[str, inspect.Parameter] = {}
+        self._threads = Daemons()
 
     def disclosure(self) -> str:
         return f"import and run the Python function {self.setup.name}"
@@ -58,7 +59,10 @@ class Python(Provider):
     async def send(self, request: Request, settings: RequestSettings, url: str) -> Reply:
         try:
             async with asyncio.timeout(self.setup.timeout):
-                result = await asyncio.wrap_future(Daemons().submit(self._call, request))
+                if inspect.iscoroutinefunction(self._function):  # none of it runs until it is awaited
+                    result = self._call(request)
+                else:
+                    result = await asyncio.wrap_future(self._threads.submit(self._call, request))
                 if inspect.isawaitable(result):
                     result = await self._in_own_loop(result)
         except TimeoutError:  # not a Fault: the function may still be running, so it is not called again
