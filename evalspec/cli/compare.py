@@ -6,9 +6,10 @@ from msgspec.structs import replace
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_json
 from evalspec.cli.output import say, say_json, say_table
+from evalspec.cli.output_file import check_replaceable, output_file
 from evalspec.core.summary import as_json
 from evalspec.report.average import AVERAGE
-from evalspec.report.comment import OPENING, Section, comment, gate_reach, refusal
+from evalspec.report.comment import EARLIER_COMMENT, Section, comment, gate_reach, refusal
 from evalspec.report.formatting import counted, first_of, one_line, percent, points, points_span
 from evalspec.results.difference import Comparison, Difference
 from evalspec.results.likeness import refuse_as_gate
@@ -16,7 +17,6 @@ from evalspec.results.pairing import pair
 from evalspec.results.regressions import Regressions, regressions
 from evalspec.results.suites import Suite, SuiteComparison, compare_suites, is_suite, open_suite
 from evalspec.store.run import open_runs
-from evalspec.support.disk import file_error, replace_file
 from evalspec.support.errors import EvalspecError, log
 
 EXAMPLES = """\
@@ -49,11 +49,14 @@ def main(args: argparse.Namespace) -> Exit:
         raise EvalspecError(f"--gate is {args.gate:g}. Give a fraction from 0 to below 1, such as 0.02 for two points.")
     if not args.to:
         return _compare(args)
-    _check_target(args.to)
+    if args.to.suffix.lower() != ".md":
+        raise EvalspecError(f"{args.to}: compare writes its comment in Markdown. Name a .md file.")
+    check_replaceable(args.to, EARLIER_COMMENT)
     try:
         return _compare(args)
     except EvalspecError as error:
-        _write(args.to, refusal(error.problems))  # or a pull request would keep the comment on its last push
+        with output_file(args.to) as stream:  # or a pull request would keep the comment on its last push
+            stream.write(refusal(error.problems))
         raise
 
 
@@ -72,7 +75,8 @@ def _compare(args: argparse.Namespace) -> Exit:
     found = {name: regressions(run, b.get(name)) for name, run in a.items()} if args.strict or args.to else {}
     if args.to:
         sections = {name: Section(a[name], b[name], own) for name, own in results.items()}
-        _write(args.to, comment(sections, found, suites if are_suites else None))
+        with output_file(args.to) as stream:
+            stream.write(comment(sections, found, suites if are_suites else None))
     strict = _joined(found, with_names=are_suites) if args.strict else None
     if args.json:
         say_json(as_json(result) | ({"strict": strict} if strict else {}))
@@ -100,22 +104,6 @@ def _joined(found: dict[str, Regressions], *, with_names: bool) -> Regressions:
         joined.broken += [replace(case, id=prefix + case.id) for case in own.broken]
         joined.undecided += [prefix + id for id in own.undecided]
     return joined
-
-
-def _check_target(path: Path) -> None:
-    if path.suffix.lower() != ".md":
-        raise EvalspecError(f"{path}: compare writes its comment in Markdown. Name a .md file.")
-    if path.is_file() and (text := path.read_bytes()) and not text.startswith(OPENING.encode()):
-        raise EvalspecError(f"{path}: the file exists, and is no earlier comment. Name another, or delete it.")
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path.resolve(), [text.encode(errors="backslashreplace")])
-    except OSError as error:
-        raise file_error(path, error) from None
-    log.info(f"Wrote {path}.")
 
 
 def _say_strict(found: Regressions) -> None:

@@ -1,15 +1,14 @@
 import argparse
 import contextlib
-import io
 import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
 
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_reveal, add_run, add_where
+from evalspec.cli.output_file import check_replaceable, output_file
 from evalspec.data.fields import as_chat
 from evalspec.report import junit
 from evalspec.report.exports import chats, csv_columns, deepresearch_row, label_sheet, write_csv, write_jsonl
@@ -21,7 +20,7 @@ from evalspec.store.folder import latest
 from evalspec.store.images import image_paths
 from evalspec.store.log import LOG_NAME
 from evalspec.store.run import StoredRun, open_run
-from evalspec.support.disk import file_error, files_digest, replacing
+from evalspec.support.disk import files_digest
 from evalspec.support.errors import EvalspecError, log
 from evalspec.support.images import with_images
 from evalspec.support.jsonio import json_line
@@ -38,6 +37,9 @@ EXAMPLES = """\
 
 _ENDINGS = {"jsonl": ("jsonl", "ndjson"), "csv": ("csv",), "junit": ("xml",), "chat": ("jsonl", "ndjson")}
 _CHAT_FORMATS = ("iter", "chat")
+_EARLIER_EXPORT = re.compile(
+    r'"id","rollout","input",|\{"id": ".*?", "rollout": \d+, "input": |' + re.escape(junit.OPENING)
+)
 # The digests of the iterN files that export wrote. Their content cannot tell them from DeepResearch's own.
 _ROUNDS_RECORD = ".exported"
 
@@ -67,7 +69,8 @@ def main(args: argparse.Namespace) -> Exit:
         return Exit.COMPLETE
     if args.to:
         _check_ending(args.to, form, is_chosen=bool(args.format))
-        _check_nothing_is_lost(args.to, may_replace=not is_sheet)
+        check_replaceable(args.to, None if is_sheet else _EARLIER_EXPORT)
+        _refuse_name_of_records(args.to)
     table: Iterable[Row]
     if is_sheet:
         for note in scope_of_labels(run):
@@ -79,8 +82,8 @@ def main(args: argparse.Namespace) -> Exit:
     else:
         table = matching(rows(run, reveal=args.reveal), args.where)
         columns = csv_columns(run)
-    # Without a byte order mark, Excel does not take a file for UTF-8.
-    with _opened(args.to, "utf-8-sig" if form == "csv" else "utf-8") as stream:
+    encoding = "utf-8-sig" if form == "csv" else "utf-8"  # without its mark, Excel does not take a file for UTF-8
+    with output_file(args.to, encoding) if args.to else contextlib.nullcontext(sys.stdout) as stream:
         if form in ("jsonl", "chat"):
             write_jsonl(table, stream)
         elif form == "junit":
@@ -156,17 +159,10 @@ def _check_ending(path: Path, form: str, *, is_chosen: bool) -> None:
         log.warning(f"{path}: the file will hold {form}, though its name ends in .{ending}. See --format.")
 
 
-def _check_nothing_is_lost(path: Path, *, may_replace: bool) -> None:
-    """With `may_replace`, an earlier export may be."""
-    if _has_content(path) and not (may_replace and _is_export(path)):
-        raise EvalspecError(f"{path}: the file exists, and may hold labels or data. Name another, or delete it.")
+def _refuse_name_of_records(path: Path) -> None:
     real = path.resolve()
     if LOG_NAME.fullmatch(real.name.lower()) and latest(real.parent):
         raise EvalspecError(f"{path}: a model's folder keeps its own records under that name. Name another file.")
-
-
-def _has_content(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size > 0
 
 
 def _ending(path: Path | None) -> str:
@@ -182,13 +178,6 @@ def _has_logprobs(run: StoredRun) -> bool:
     return next((bool(answer.logprobs) for answer in answers if answer and answer.error is None), False)
 
 
-def _is_export(path: Path) -> bool:
-    with path.open("rb") as stream:
-        start = stream.read(9999)
-    of_rows = rb'(\xef\xbb\xbf)?"id","rollout","input",|\{"id": ".*?", "rollout": \d+, "input": '
-    return start.startswith(junit.OPENING.encode()) or re.match(of_rows, start) is not None
-
-
 def _write_rounds(run: StoredRun, folder: Path) -> None:
     split = f"_split{run.settings.shard.replace('/', 'of')}" if run.settings.shard else ""
     files = [folder / f"iter{number}{split}.jsonl" for number in range(1, run.settings.rollouts + 1)]
@@ -199,13 +188,10 @@ def _write_rounds(run: StoredRun, folder: Path) -> None:
     record = folder / _ROUNDS_RECORD
     exported = set(record.read_text(encoding="utf-8", errors="replace").split()) if record.is_file() else set()
     for number, file in enumerate(files, 1):
-        if _has_content(file) and files_digest([file]) not in exported and not _holds_round(file, run, number):
-            raise EvalspecError(
-                f"{file}: the file exists, and may hold answers that are kept nowhere else. "
-                "Name another folder, or delete it."
-            )
+        if file.is_file() and files_digest([file]) not in exported and not _holds_round(file, run, number):
+            check_replaceable(file, None)
     for number, file in enumerate(files, 1):
-        with _opened(file, "utf-8") as stream:
+        with output_file(file) as stream:
             stream.writelines(_round(run, number))
         if (written := files_digest([file])) not in exported:
             with record.open("a", encoding="utf-8") as stream:
@@ -219,23 +205,3 @@ def _round(run: StoredRun, number: int) -> Iterator[str]:
 def _holds_round(file: Path, run: StoredRun, number: int) -> bool:
     with file.open(encoding="utf-8", errors="replace") as lines:
         return all(found == own for found, own in itertools.zip_longest(lines, _round(run, number)))
-
-
-@contextlib.contextmanager
-def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    is_device = path.exists() and not path.is_file()  # or a pipe; neither can be replaced
-    try:
-        with (
-            path.open("wb") if is_device else replacing(path.resolve()) as file,
-            io.TextIOWrapper(file, encoding=encoding, newline="") as stream,
-        ):
-            yield stream
-    except BrokenPipeError:
-        return
-    except OSError as error:
-        raise file_error(path, error) from None
-    log.info(f"Wrote {path}.")

@@ -4,6 +4,7 @@ from typing import get_args
 
 from evalspec.cli import Exit
 from evalspec.cli.arguments import add_reveal
+from evalspec.cli.output_file import check_replaceable, output_file
 from evalspec.report import tables
 from evalspec.report.boards import boards
 from evalspec.report.loading import boards_in_turn
@@ -13,9 +14,7 @@ from evalspec.stats.average import AverageKind
 from evalspec.store.catalog import is_run, runs_below
 from evalspec.store.folder import latest
 from evalspec.store.run import StoredRun, open_run, open_runs
-from evalspec.support.disk import replace_file
 from evalspec.support.errors import EvalspecError, log
-from evalspec.support.limits import MB
 
 EXAMPLES = """\
   evalspec report runs --to report.html
@@ -38,7 +37,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> Exit:
     ending = args.to.suffix.lower()
-    _check_target(args.to, ending)
+    if ending not in (*_PAGES, *tables.WRITERS) or args.to.is_dir():
+        raise EvalspecError(f"{args.to}: --to is not an HTML file or a table. End it in .html, .md, .csv or .tex.")
+    if ending in tables.WRITERS:
+        check_replaceable(args.to, tables.EARLIER_TABLE)
     table = _overview(args.runs, args.average, with_texts=ending in _PAGES)
     for choice in table.choices():
         log.info(choice)
@@ -50,20 +52,9 @@ def main(args: argparse.Namespace) -> Exit:
         content = [tables.spreadsheet(table, with_averages=True).encode()]
     else:
         content = [tables.WRITERS[ending](table).encode()]
-    args.to.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(args.to, content)
-    log.info(f"Wrote {args.to} ({sum(map(len, content)) / MB:,.1f} MB)." if ending in _PAGES else f"Wrote {args.to}.")
+    with output_file(args.to) as stream:
+        stream.buffer.writelines(content)
     return Exit.COMPLETE
-
-
-def _check_target(path: Path, ending: str) -> None:
-    if ending not in (*_PAGES, *tables.WRITERS) or path.is_dir():
-        raise EvalspecError(f"{path}: --to is not an HTML file or a table. End it in .html, .md, .csv or .tex.")
-    if ending in tables.WRITERS and path.is_file():
-        with path.open(encoding="utf-8-sig", errors="replace") as stream:
-            start = stream.read(200)
-        if start and not tables.is_table(start):
-            raise EvalspecError(f"{path}: the file exists, and is no table of evalspec's. Name another, or delete it.")
 
 
 def _overview(given: list[Path], average: AverageKind | None, *, with_texts: bool) -> Overview:

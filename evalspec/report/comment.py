@@ -12,7 +12,8 @@ from evalspec.results.summary import summarize
 from evalspec.store.run import StoredRun
 from evalspec.support.secrets import redact
 
-OPENING = "## evalspec: "
+_OPENING = "## evalspec: "
+EARLIER_COMMENT = re.compile(_OPENING)
 _LONGEST_TEXT = 400
 _MOST_IDS = 20
 # GitHub refuses a comment of over 65,536 characters.
@@ -31,7 +32,7 @@ class Section(NamedTuple):
 def comment(sections: Mapping[str, Section], found: Mapping[str, Regressions], suites: SuiteComparison | None) -> str:
     """Both are by benchmark, and `found` also has those that B lacks."""
     broken = [len(own.broken) for own in found.values() if own.broken]
-    blocks = [f"{OPENING}{counted(sum(broken), 'case') if broken else 'no case'} broke"]
+    blocks = [f"{_OPENING}{counted(sum(broken), 'case') if broken else 'no case'} broke"]
     if suites and (average := suites.average):
         blocks.append(f"The average goes from {percent(average.a)} to {percent(average.b)}. {_gap(average)}")
     blocks += [f"Note: {as_code(note)}" for note in (suites.notes if suites else ())]
@@ -51,7 +52,7 @@ def comment(sections: Mapping[str, Section], found: Mapping[str, Regressions], s
 def refusal(problems: Sequence[str]) -> str:
     """The comment on runs that cannot be compared, as when one's application could not be reached."""
     causes = "".join(f"- {as_code(problem)}\n" for problem in problems[:_MOST_IDS])
-    return f"{OPENING}the runs could not be compared\n\n{causes}"
+    return f"{_OPENING}the runs could not be compared\n\n{causes}"
 
 
 def as_code(text: str) -> str:

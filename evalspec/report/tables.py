@@ -18,6 +18,7 @@ Score = Entry | Average
 
 _CSV_COLUMNS = ("model", "benchmark", "metric", "value", "low", "high", "samples", "place", "tags", "run")
 _LATEX_HEADING = "% Written by evalspec report."
+EARLIER_TABLE = re.compile("|".join(map(re.escape, ["| Model | ", ",".join(_CSV_COLUMNS), _LATEX_HEADING])))
 # An underscore inside a word is plain text in Markdown, and most model names are easier to read with it bare.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.|^[-+#]|(?<=^\d)[.)]")
 _LATEX_SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
@@ -183,11 +184,6 @@ def notes(table: Overview) -> list[str]:
         if column.is_untested(model):
             found.append(f"{subject} has too few questions in common with the best to be tested against it.")
     return found + table.notes + table.choices()
-
-
-def is_table(start: str) -> bool:
-    """Whether a file that starts with this text is one of these tables."""
-    return start.startswith(("| Model | ", ",".join(_CSV_COLUMNS), _LATEX_HEADING))
 
 
 def _range(interval: Interval, between: str) -> str:

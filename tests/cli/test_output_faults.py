@@ -131,3 +131,14 @@ def test_an_export_loses_no_file_and_spoils_no_run(project):
     (project.path / folder / "grades.jsonl").rename(project.path / folder / "grades-copied.jsonl")
     assert project.json("show", run)["metrics"]["accuracy"] == 0.5
     assert "will hold jsonl, though its name ends in .yaml" in project("export", run, "--to", "r.yaml").stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [("export", "out.csv"), ("report", "out.md"), ("report", "out.html"), ("compare", "out.md")]
+)
+def test_a_symbolic_link_stays_and_its_target_is_written(project, command, name):
+    runs = [graded(project, "a", 6)] * (2 if command == "compare" else 1)
+    target, link = project.write(f"site/{name}", ""), project.path / name
+    link.symlink_to(target)
+    project(command, *runs, "--to", name)
+    assert link.is_symlink() and target.stat().st_size

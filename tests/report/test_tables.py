@@ -231,7 +231,7 @@ def test_a_table_replaces_an_earlier_one_but_no_other_file(project, grade):
     project.write("README.md", "# Mine\n")
     assert "the file exists" in project("report", "runs", "--to", "README.md", code=2).stderr
     assert (project.path / "README.md").read_text() == "# Mine\n"
-    assert all(tables.is_table(write(taken(project))) for write in tables.WRITERS.values())
+    assert all(tables.EARLIER_TABLE.match(write(taken(project))) for write in tables.WRITERS.values())
 
 
 @pytest.mark.slow

@@ -116,7 +116,7 @@ def test_a_label_sheet_hides_the_verdicts_and_reads_back_as_a_spreadsheet_saves_
         rows = list(csv.DictReader(stream))
     assert list(rows[0]) == ["id", "rollout", "question", "ideal", "prediction", "correct", "check"]
     assert len({row["id"] for row in rows}) == 60 and {row["correct"] for row in rows} == {""}
-    assert "may hold labels" in project("export", run, "--sample", "9", "--to", "labels.csv", code=2).stderr
+    assert "the file exists" in project("export", run, "--sample", "9", "--to", "labels.csv", code=2).stderr
 
     numbers = [int(row["id"]) for row in rows[:-1]]
     lines = [f"{n};1;{'WAHR' if n % 4 < 3 else ' No '}" for n in numbers] + [f"{rows[-1]['id']};1;", ";;"]

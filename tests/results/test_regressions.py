@@ -146,7 +146,7 @@ def test_the_empty_file_of_a_refused_run_is_named_in_the_comment_too(command, pr
 
 def test_a_comment_replaces_no_other_file(command, project):
     project.write("README.md", "Mine")
-    assert "is no earlier comment" in command("compare", "a", "b", "--to", "README.md")[1]
+    assert "the file exists" in command("compare", "a", "b", "--to", "README.md")[1]
     assert "Name a .md file" in command("compare", "a", "b", "--to", "a.html")[1]
 
 

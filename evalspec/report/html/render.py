@@ -71,6 +71,7 @@ def render(overview: Overview, *, reveal: bool = False) -> list[bytes]:
         page += [_DATA, _json(questions.data()), end]
     if (size := sum(map(len, page))) > _MOST_BYTES:
         raise EvalspecError(f"The report would be {size // MB:,} MB, too large for a browser. Name fewer runs.")
+    log.info(f"The page is {size / MB:,.1f} MB.")
     return page
 
 
