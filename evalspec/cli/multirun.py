@@ -10,15 +10,13 @@ from evalspec.cli import Exit
 from evalspec.cli.output import exit_code, say, say_how_to_continue, say_json, say_table
 from evalspec.core.summary import Status
 from evalspec.report import tables
-from evalspec.report.boards import Board, Entry, Place, boards, by_grading, rank
+from evalspec.report.boards import Board, Entry, Place
 from evalspec.report.formatting import first_of, graded, one_line, percent, span
 from evalspec.report.loading import boards_in_turn
 from evalspec.report.names import with_detail
 from evalspec.report.notes import nothing_new, warnings
 from evalspec.report.overview import Overview
-from evalspec.report.steps import series_of, stated_steps
 from evalspec.runner.flags import Flags
-from evalspec.store.run import open_runs
 from evalspec.support.containers import grouped
 from evalspec.support.errors import log
 from evalspec.support.terminal import stdout_kept_clear
@@ -40,10 +38,8 @@ def multirun(args: argparse.Namespace, flags: Flags) -> Exit:
             log.info(f"{job.title}: {note}")
         if args.json and job.summary:
             say_json(job.summary)
-    if jobs[0].member and not args.json:
-        _say_suite(jobs)
-    elif not args.json:
-        _say_ranking(jobs)
+    if not args.json:
+        _say_results(jobs)
     with stdout_kept_clear():
         track_jobs(jobs)
     codes = {_exit_code(job, args.min) for job in jobs}
@@ -60,9 +56,20 @@ def _exit_code(job: Job, minimum: float | None) -> Exit:
     return Exit.INCOMPLETE if job.disk_failed else Exit.BAD_INPUT
 
 
+def _say_results(jobs: list[Job]) -> None:
+    table = _overview(jobs)
+    if jobs[0].member:
+        _say_suite(jobs, table)
+    else:
+        _say_ranking(jobs, table)
+    if table.drops:
+        say("\n".join(["\nDrops", *(f"- {one_line(drop)}" for drop in table.drops)]))
+
+
 def _overview(jobs: list[Job]) -> Overview:
     """A model has a row for each point of the grid, unless that has the same answers as another."""
-    by_path = {Path(job.summary.path).resolve(): job for job in jobs if job.summary and not _original(job)}
+    # A repeat of another job is no further evidence, and would only weaken the corrected tests.
+    by_path = {_run_of(job): job for job in jobs if job.summary and not _original(job)}
 
     def named_by_job(board: Board) -> Board:
         for entry in board.entries:
@@ -75,14 +82,8 @@ def _overview(jobs: list[Job]) -> Overview:
     return table
 
 
-def _say_drops(table: Overview) -> None:
-    if table.drops:
-        say("\n".join(["\nDrops", *(f"- {one_line(drop)}" for drop in table.drops)]))
-
-
-def _say_suite(jobs: list[Job]) -> None:
-    if any(job.summary for job in jobs):
-        table = _overview(jobs)
+def _say_suite(jobs: list[Job], table: Overview) -> None:
+    if table.boards:
         say_table(tables.terminal_rows(table))
         say("\n" + "\n".join([tables.legend(table, best='"best"', tied="≈"), *tables.notes(table)]))
         say(f"For the runs' folders:  evalspec list runs {shlex.quote(str(jobs[0].model_folder.parents[1]))}")
@@ -91,8 +92,6 @@ def _say_suite(jobs: list[Job]) -> None:
             say(f"{job.title} failed." if job.error else f"{job.title} was not run.")
         elif original := _original(job):
             say(f"{job.title} has the same answers as {original.title}, and so no cell of its own.")
-    if any(job.summary for job in jobs):
-        _say_drops(table)
 
 
 def _original(job: Job) -> Job | None:
@@ -100,51 +99,43 @@ def _original(job: Job) -> Job | None:
     return job.same_as if job.same_as and job.same_as.summary else None
 
 
-def _say_ranking(jobs: list[Job]) -> None:
-    paths = list(dict.fromkeys(job.summary.path for job in jobs if job.summary))
-    by_path = {entry.run.path: entry for board in boards(open_runs(paths)) for entry in board.entries}
-    entries = {number: by_path[Path(job.summary.path)] for number, job in enumerate(jobs) if job.summary}
-    metrics = {entry.metric for entry in entries.values()} or {"accuracy"}
-    gradings = by_grading(dict.fromkeys(entries.values()))
-    grading = {entry: label for label, alike in gradings.items() for entry in alike}
-    # A repeat of another job is no further evidence, and would only weaken the corrected tests.
-    distinct = grouped(entries, lambda number: entries[(_original(jobs[number]) or jobs[number]).number])
-    rankings = {
-        label: rank(entry for entry in alike if entry in distinct)
-        for label, alike in gradings.items()
-        if len({entry.metric for entry in alike}) == 1 and (len(alike) > 1 or len(gradings) == 1)
-    }
-    ranks = {at: place.rank for places in rankings.values() for own, place in places.items() for at in distinct[own]}
+def _run_of(job: Job) -> Path:
+    """The run that stands for a job with a result."""
+    summary = (_original(job) or job).summary
+    assert summary
+    return Path(summary.path).resolve()
 
-    title = min(metrics) if len(metrics) == 1 else "headline"
+
+def _say_ranking(jobs: list[Job], table: Overview) -> None:
+    by_run = grouped((job for job in jobs if job.summary), _run_of)
+    is_split = len(table.boards) > 1
     rows = []
-    for number in dict.fromkeys([*ranks, *entries, *range(len(jobs))]):
-        job = jobs[number]
-        if not (summary := job.summary):
+    for board, column in table.boards.items():
+        places = {} if is_split and len(column.places) == 1 else column.places  # alone, a job is no better than any
+        for entry in dict.fromkeys([*places, *board.entries]):
+            rows += [_row(job, entry, places, board.title if is_split else "") for job in by_run[entry.run.path]]
+    for job in jobs:
+        if not job.summary:
             rows.append(("-", job.title, "n/a", "", "", "", "failed" if job.error else "not run", ""))
-            continue
-        entry, headline = entries[number], summary.headline
-        place, verdict = str(ranks.get(number, "-")), _verdict(job, entry, rankings.get(grading[entry], {}))
-        score = percent(headline.value), span(headline.interval), graded(summary.counts)
-        notes = entry.tags
-        if summary.status is not Status.COMPLETE:
-            notes.append(f"bounds {span(headline.bounds)}")
-        if len(metrics) > 1:
-            notes.append(entry.metric)
-        if len(gradings) > 1:
-            notes.append(grading[entry])
-        rows.append((place, job.title, *score, verdict, ", ".join(notes), summary.path))
+    metrics = {board.metric for board in table.boards}
+    title = min(metrics) if len(metrics) == 1 else "headline"
     _say_filled_columns(("rank", "job", title, "95% interval", "graded", "against the best", "note", "folder"), rows)
-    if any(place.is_tied for places in rankings.values() for place in places.values()):
+    if any(place.is_tied for column in table.boards.values() for place in column.places.values()):
         say("\n≈ marks runs that cannot be told from the best (paired tests with Holm's correction, at 5%).")
-    if any(entry.is_trial for entry in entries.values()):
+    if any(entry.is_trial for board in table.boards for entry in board.entries):
         say("\nA job with only a part of the others' questions is not ranked.")
-    if len(gradings) > 1:
-        say("\nThe jobs were not all graded alike. Each is ranked only among those that were graded as it was.")
-    if any(len({entry.metric for entry in alike}) > 1 for alike in gradings.values()):
-        say("\nThe jobs are not ranked, since their headlines differ. Give them one, with metric=NAME.")
-    if series_of(stated_steps((entry.name, entry) for entry in entries.values())):
-        _say_drops(_overview(jobs))
+    if is_split:
+        say("\nEach job is ranked only among those with its questions, headline and grading, as its note says.")
+
+
+def _row(job: Job, entry: Entry, places: dict[Entry, Place], board_title: str) -> tuple[str, ...]:
+    assert job.summary
+    headline = job.summary.headline
+    place = str(places[entry].rank) if entry in places else "-"
+    score = percent(headline.value), span(headline.interval), graded(job.summary.counts)
+    bounds = "" if job.summary.status is Status.COMPLETE else f"bounds {span(headline.bounds)}"
+    note = ", ".join(filter(None, [*entry.tags, bounds, board_title]))
+    return place, job.title, *score, _verdict(job, entry, places), note, job.summary.path
 
 
 def _say_filled_columns(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -204,7 +204,7 @@ def boards(runs: Iterable[StoredRun], other_models: Iterable[str] = ()) -> list[
     return found
 
 
-def by_grading(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+def _by_grading(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     """Sets of runs that were all graded alike, each under a label that tells it from the others."""
     sets: list[list[list[Entry]]] = []
     # Most runs have the very same keys as another, and need not be compared question by question.
@@ -268,7 +268,7 @@ def _boards_of(name: str, entries: list[Entry]) -> Iterable[Board]:
 
 
 def _graded_alike(title: str, entries: list[Entry], data: str) -> Iterable[Board]:
-    (label, first), *others = by_grading(entries).items()
+    (label, first), *others = _by_grading(entries).items()
     first_title = f"{title}, {label}" if others else title
     yield Board(first_title, first, data)
     for label, members in others:

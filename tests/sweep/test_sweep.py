@@ -47,6 +47,20 @@ def test_a_repeated_job_shares_its_rank_and_lowers_no_other(project, serve):
     assert ["same answers as" in line for line in lines[1:5]] == [False, True, False, True]
 
 
+def test_jobs_on_other_data_are_ranked_apart(project, serve):
+    project.write("hard.jsonl", sums(40)[:20])
+    project.write("easy.jsonl", sums(40)[20:])
+    options = ["model=1.10,通义", "data=hard.jsonl,easy.jsonl", f"model.base_url={serve(by_model).url}"]
+    lines = project("run", project.spec(sums(1)), "-m", *options).stdout.splitlines()
+    assert [line.split()[:3] for line in lines[1:5]] == [
+        ["1", "model=通义", "data=hard.jsonl"],
+        ["2", "model=1.10", "data=hard.jsonl"],
+        ["1", "model=1.10", "data=easy.jsonl"],
+        ["1", "model=通义", "data=easy.jsonl"],
+    ]
+    assert "worse" in lines[2] and "question set 2" in lines[3]
+
+
 def test_a_job_with_one_lucky_answer_is_not_the_best(project, serve):
     endpoint = serve(lambda r: by_model(r) if r.body["model"] != "x" else error(500, "no") if number_in(r) else add(r))
     options = ["model=x,1.10,通义", f"model.base_url={endpoint.url}", "retries=0"]
