@@ -64,6 +64,15 @@ def is_right(spec, reply):
     return asyncio.run(plan.grader.grade(plan.samples[0], Answer(1, "a", "r", 0, reply), Rollout())).correct
 
 
+def test_a_task_that_release_1_1_imported_keeps_its_prompts(imported, project):
+    asked = {"doc_to_text": "{{q}}{% if kind == 'json' %} Reply in JSON.{% endif %}"}
+    imported(CHOICE | asked, rows=[{"q": "Is it?", "kind": "JSON", "options": ["x", "y"], "a": 0}])
+    spec = project.path / "out/t.yaml"
+    without_compat, found, _ = spec.read_text().partition("grading:")
+    spec.write_text(without_compat)
+    assert found and compile_spec(spec, dry=True).samples[0].input == "Is it?"
+
+
 FIXED = {"num_fewshot": 2, "fewshot_split": "dev", "fewshot_config": {"sampler": "first_n"}}
 
 
