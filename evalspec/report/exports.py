@@ -11,6 +11,7 @@ from evalspec.core.records import Message, Question, alternatives, question_of, 
 from evalspec.data.fields import as_chat
 from evalspec.report.formatting import as_text, counted
 from evalspec.results.calibration import answer_check
+from evalspec.results.pairing import in_data_order
 from evalspec.results.rows import Row, rows
 from evalspec.rules.tags import is_user_traffic
 from evalspec.solvers.tool_protocols import PROTOCOLS
@@ -115,8 +116,8 @@ def label_sheet(run: StoredRun, size: int) -> list[Row]:
     """A seeded random sample of graded answers, at most one a question, with no hint of the grader's verdict."""
     graded = [
         (question, numbers)
-        for question, rollouts in run.results(in_data_order=True)
-        if (numbers := [number for number, rollout in enumerate(rollouts, 1) if rollout.correct is not None])
+        for question in in_data_order(run)
+        if (numbers := [number for number, own in enumerate(run.rollouts(question), 1) if own.correct is not None])
     ]
     if not 0 < size <= len(graded):
         raise EvalspecError(f"--sample is {size}, and {len(graded):,} questions are graded. Ask for 1 to that many.")

@@ -22,7 +22,6 @@ class ConfidenceSequence:
     """Takes differences from -1 to 1, B minus A, in an order chosen before any was seen."""
 
     def __init__(self) -> None:
-        self.count = 0
         self.decision: Literal["better", "worse"] | None = None
         self._above = _Gambler()
         self._below = _Gambler()
@@ -30,9 +29,8 @@ class ConfidenceSequence:
     def add(self, low: float, high: float) -> None:
         """Take one question's worst and best case, which are equal unless a grade is missing.
 
-        After a decision only `count` changes, so that the interval remains the one that decided.
+        After a decision nothing changes, so that the interval remains the one that decided.
         """
-        self.count += 1
         if self.decision:
             return
         self._above.bet(low)

@@ -50,12 +50,13 @@ def test_a_wide_gap_on_gsm8k_is_usually_decided_within_a_hundred_questions():
     differences = [b - a for a, b in zip(gsm8k("175b_finetuning"), gsm8k("175b_verification"), strict=True)]
     stops = []
     for seed in range(100):
-        sequence = ConfidenceSequence()
+        sequence, seen = ConfidenceSequence(), 0
         for difference in random.Random(seed).sample(differences, len(differences)):
             if not sequence.decision:
                 sequence.add(difference, difference)
+                seen += 1
         assert sequence.decision == "better"
-        stops.append(sequence.count)
+        stops.append(seen)
     print(f"median stop {median(stops)}, latest {max(stops)}")
     assert median(stops) <= 100
 

@@ -47,10 +47,10 @@ def test_with_no_questions_nothing_is_ruled_out():
 @pytest.mark.parametrize(("value", "decision"), [(1, "better"), (-1, "worse"), (0.05, "better")])
 def test_a_decision_and_its_interval_outlast_later_questions(value, decision):
     sequence = until_decided([(value, value)] * 1000)
-    count, interval = sequence.count, sequence.interval()
+    interval = sequence.interval()
     for _ in range(1000):
         sequence.add(-value, -value)
-    assert (sequence.decision, sequence.interval(), sequence.count) == (decision, interval, count + 1000)
+    assert (sequence.decision, sequence.interval()) == (decision, interval)
 
 
 @pytest.mark.parametrize("case", [(-1, 0), (0, 1), (-1, 1)])
