@@ -4,32 +4,11 @@ import argparse
 import contextlib
 import os
 import re
+from typing import Any
 
 from evalspec.support.errors import EvalspecError
 
 _KEY = re.compile(r"~|\+{0,2}[\w.-]+=")
-
-
-def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run's folder, or a model's folder for its latest run")
-
-
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one line of JSON for each result")
-
-
-def add_reveal(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--reveal", action="store_true", help="include the text of private and decrypted data")
-
-
-def add_min(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--min", type=_fraction, metavar="VALUE", help="exit 1 if a complete run's headline is below this fraction"
-    )
-
-
-def add_reuse(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--reuse", action="store_true", help="take stored replies though their model may have changed")
 
 
 def _fraction(text: str) -> float:
@@ -39,8 +18,23 @@ def _fraction(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text} is no fraction from 0 to 1. Write 0.9 for 90%")
 
 
-def add_where(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--where", metavar="TEST", help="only the exported rows on which this Jinja expression is true")
+_SHARED: dict[str, dict[str, Any]] = {
+    "run": {"metavar": "RUN", "help": "a run's folder, or a model's folder for its latest run"},
+    "--json": {"action": "store_true", "help": "print one line of JSON for each result"},
+    "--reveal": {"action": "store_true", "help": "include the text of private and decrypted data"},
+    "--reuse": {"action": "store_true", "help": "take stored replies though their model may have changed"},
+    "--where": {"metavar": "TEST", "help": "only the exported rows on which this Jinja expression is true"},
+    "--min": {
+        "type": _fraction,
+        "metavar": "VALUE",
+        "help": "exit 1 if a complete run's headline is below this fraction",
+    },
+}
+
+
+def add_shared(parser: argparse.ArgumentParser, *names: str) -> None:
+    for name in names:
+        parser.add_argument(name, **_SHARED[name])
 
 
 def split_overrides(words: list[str], wanted: str) -> tuple[list[str], list[str]]:

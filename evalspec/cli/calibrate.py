@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_json, add_run
+from evalspec.cli.arguments import add_shared
 from evalspec.cli.output import say, say_json, say_table
 from evalspec.report.formatting import first_of, percent, span
 from evalspec.results.calibration import calibrate
@@ -17,11 +17,11 @@ _IDS_SHOWN = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
+    add_shared(parser, "run")
     parser.add_argument(
         "labels", metavar="LABELS", type=Path, help="a random sample's id, correct and, optionally, rollout"
     )
-    add_json(parser)
+    add_shared(parser, "--json")
 
 
 def main(args: argparse.Namespace) -> Exit:

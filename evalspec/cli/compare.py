@@ -4,7 +4,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_json
+from evalspec.cli.arguments import add_shared
 from evalspec.cli.output import say, say_json, say_table
 from evalspec.cli.output_file import check_replaceable, output_file
 from evalspec.core.summary import as_json
@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--to", type=Path, metavar="FILE.md", help="also write a comment for a pull request")
     parser.add_argument("--metric", metavar="NAME", help="the metric to compare; by default the runs' headline")
-    add_json(parser)
+    add_shared(parser, "--json")
 
 
 def main(args: argparse.Namespace) -> Exit:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_reveal, add_run, add_where
+from evalspec.cli.arguments import add_shared
 from evalspec.cli.output_file import check_replaceable, output_file
 from evalspec.data.fields import as_chat
 from evalspec.report import junit
@@ -45,7 +45,7 @@ _ROUNDS_RECORD = ".exported"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
+    add_shared(parser, "run")
     parser.add_argument(
         "--format",
         choices=["jsonl", "csv", "junit", "iter", "chat"],
@@ -55,8 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sample", type=int, metavar="N", help="write N random answers to label, for evalspec calibrate"
     )
-    add_where(parser)
-    add_reveal(parser)
+    add_shared(parser, "--where", "--reveal")
 
 
 def main(args: argparse.Namespace) -> Exit:

@@ -1,7 +1,7 @@
 import argparse
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_json, add_min, add_reuse, split_overrides
+from evalspec.cli.arguments import add_shared, split_overrides
 from evalspec.cli.run import carry_out, flags_of
 from evalspec.compiler import compile_spec
 from evalspec.support.terminal import stdout_kept_clear
@@ -16,9 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "words", nargs="+", metavar="FILE", help="one file of answers per rollout, then key=value overrides"
     )
-    add_reuse(parser)
-    add_min(parser)
-    add_json(parser)
+    add_shared(parser, "--reuse", "--min", "--json")
     parser.set_defaults(fresh=False)
 
 

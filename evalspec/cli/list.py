@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_json
+from evalspec.cli.arguments import add_shared
 from evalspec.cli.output import say, say_json, say_table
 from evalspec.data.hub import is_data_set
 from evalspec.report.boards import Entry
@@ -30,7 +30,7 @@ _AUDIENCES = _CHAT, _BASE, _AGENTS, _ACTING = "CHAT MODELS", "BASE MODELS", "RES
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("what", nargs="?", choices=["runs"], help="list stored runs, in place of what is shipped")
     parser.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="where to look for runs; default: runs")
-    add_json(parser)
+    add_shared(parser, "--json")
 
 
 def main(args: argparse.Namespace) -> Exit:

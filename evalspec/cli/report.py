@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import get_args
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_reveal
+from evalspec.cli.arguments import add_shared
 from evalspec.cli.output_file import check_replaceable, output_file
 from evalspec.report import tables
 from evalspec.report.boards import boards
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--average", choices=get_args(AverageKind), help="what has equal weight in the average; a CSV then has it too"
     )
-    add_reveal(parser)
+    add_shared(parser, "--reveal")
 
 
 def main(args: argparse.Namespace) -> Exit:

@@ -2,7 +2,7 @@ import argparse
 import shlex
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_json, add_min, add_reuse
+from evalspec.cli.arguments import add_shared
 from evalspec.cli.output import exit_code, say, say_how_to_continue, say_summary
 from evalspec.compiler import compile_spec
 from evalspec.core.summary import Status
@@ -32,9 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values, with Hydra")
     parser.add_argument("--fresh", action="store_true", help="move the earlier answers aside and ask again")
     parser.add_argument("--against", metavar="RUN", help="stop as soon as this run is known to differ from RUN")
-    add_reuse(parser)
-    add_min(parser)
-    add_json(parser)
+    add_shared(parser, "--reuse", "--min", "--json")
 
 
 def main(args: argparse.Namespace) -> Exit:

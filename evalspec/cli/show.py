@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_json, add_reveal, add_run, add_where
+from evalspec.cli.arguments import add_shared
 from evalspec.cli.output import say, say_json, say_summary
 from evalspec.core.records import Message, question_of
 from evalspec.report.formatting import counted, readable
@@ -29,15 +29,14 @@ _SIGNS = {True: "pass", False: "FAIL", None: "no verdict"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
+    add_shared(parser, "run")
     parser.add_argument("--wrong", action="store_true", help="list the wrong answers")
     parser.add_argument("--errors", action="store_true", help="list the errors and the ungraded answers")
     parser.add_argument("--id", help="print this sample's whole transcript")
     parser.add_argument("--rollout", type=int, metavar="N", help="only this rollout, counted from 1")
-    add_where(parser)
+    add_shared(parser, "--where")
     parser.add_argument("--all", action="store_true", help="list every answer, and not just a screenful")
-    add_reveal(parser)
-    add_json(parser)
+    add_shared(parser, "--reveal", "--json")
 
 
 def main(args: argparse.Namespace) -> Exit:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from evalspec.cli import Exit
-from evalspec.cli.arguments import add_reveal, split_overrides
+from evalspec.cli.arguments import add_shared, split_overrides
 from evalspec.cli.output import say
 from evalspec.core.records import Usage, estimate_tokens, text_of
 from evalspec.report.formatting import counted, dollars
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also load the spec's code, send each endpoint one request, and try the judge and the environment",
     )
-    add_reveal(parser)
+    add_shared(parser, "--reveal")
 
 
 def main(args: argparse.Namespace) -> Exit:
