@@ -5,7 +5,7 @@ from typing import Any
 
 from evalspec.cli import Exit
 from evalspec.core.summary import Status, Summary, as_json
-from evalspec.report.formatting import counted, dollars, metric_texts, one_line, percent, points_span, span, tokens
+from evalspec.report.formatting import counted, metric_texts, one_line, percent, points_span, span, usage
 from evalspec.report.notes import tags, warnings
 from evalspec.stats.paired import ROUNDING
 from evalspec.support.errors import log
@@ -137,12 +137,8 @@ def _detail_rows(summary: Summary) -> Iterable[tuple[str, str]]:
     if behavior.tool_calls or "malformed_call" in behavior.termination:
         yield "ended by", ", ".join(f"{name} {percent(share)}" for name, share in behavior.termination.items())
     for role, used in summary.usage.items():
-        if used and used.requests:
-            read = tokens(used.input_tokens, used.output_tokens) or "no token counts"
-            if used.cached_tokens:
-                read += f" ({used.cached_tokens:,} of the input cached)"
-            cost = "" if used.usd is None else f", {dollars(used.usd)}"
-            yield role, f"{counted(used.requests, 'request')}, {read}{cost}"
+        if spent := usage(used):
+            yield role, spent
     for role, origin in summary.provenance.roles.items():
         if origin.hosts:
             yield f"{role}'s hosts", ", ".join(origin.hosts)

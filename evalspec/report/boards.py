@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from evalspec.core.summary import Interval, Status, Summary
+from evalspec.report.formatting import counted, percent
 from evalspec.report.names import data_of, distinctions, model_names, shareable
 from evalspec.report.notes import tags
 from evalspec.results.conditions import asked_differently, contrasts, grading_of
@@ -95,6 +96,23 @@ class Entry:
     @property
     def is_ranked(self) -> bool:
         return self.has_score and not self.is_trial
+
+    @property
+    def why_here(self) -> str:
+        """Why its place is not the one that its score suggests, as a sentence without its subject."""
+        counts = self.summary.counts
+        if self.summary.status is Status.STOPPED_EARLY:
+            return "was stopped early by its own results, so its score would be biased, and is not ranked."
+        if not self.has_score:
+            return f"is not ranked, since {'too little' if counts.graded else 'nothing'} is graded."
+        if self.is_trial:
+            return f"has only {counted(self.size, 'question')}, and is not ranked."
+        if not self.is_complete:
+            return (
+                f"has grades for {counts.graded:,} of {counted(counts.expected, 'answer')}, "
+                f"and is ranked at {percent(self.standing)}, as if the rest were wrong."
+            )
+        return ""
 
     @property
     def tags(self) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from evalspec.core.summary import Counts
+from evalspec.core.summary import Counts, RoleUsage
 from evalspec.support.terminal import printable
 
 # These have a scale of their own, even where their value happens to lie between 0 and 1.
@@ -63,6 +63,17 @@ def points_span(interval: Sequence[float]) -> str:
 def tokens(read: int | None, written: int | None) -> str:
     """Nothing if no server counted them."""
     return "" if read is None else f"{read:,} tokens in, {written:,} out"
+
+
+def usage(used: RoleUsage | None) -> str:
+    """Nothing for a model that was not asked."""
+    if not used or not used.requests:
+        return ""
+    read = tokens(used.input_tokens, used.output_tokens) or "no token counts"
+    if used.cached_tokens:
+        read += f" ({used.cached_tokens:,} of the input cached)"
+    cost = "" if used.usd is None else f", {dollars(used.usd)}"
+    return f"{counted(used.requests, 'request')}, {read}{cost}"
 
 
 def first_of(names: Sequence[str], most: int) -> str:

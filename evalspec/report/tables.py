@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from evalspec.core.summary import Interval, Status
+from evalspec.core.summary import Interval
 from evalspec.report.average import Average
 from evalspec.report.boards import Column, Entry
 from evalspec.report.exports import spreadsheet_cell
-from evalspec.report.formatting import counted, one_line, percent, span
+from evalspec.report.formatting import one_line, percent, span
 from evalspec.report.notes import broken_replies
 from evalspec.report.overview import Overview
 
@@ -170,17 +170,10 @@ def notes(table: Overview) -> list[str]:
         if board.grading:
             found.append(board.grading)
     for model, column, entry in table.taken():
-        counts, subject = entry.summary.counts, f"{model} on {column.title}"
-        if entry.is_trial:
-            found.append(f"{subject} has only {counted(entry.size, 'question')}, and is not ranked.")
-        elif entry.summary.status is Status.STOPPED_EARLY:
-            found.append(f"{subject} was stopped early by its own results, so its score would be biased.")
-        elif entry.has_score and not entry.is_complete:
-            found.append(
-                f"{subject} has grades for {counts.graded:,} of {counted(counts.expected, 'answer')}, "
-                f"and is ranked at {percent(entry.standing)}, as if the rest were wrong."
-            )
-        found += [f"{subject}: {remark}" for remark in broken_replies(counts)]
+        subject = f"{model} on {column.title}"
+        if entry.why_here:
+            found.append(f"{subject} {entry.why_here}")
+        found += [f"{subject}: {remark}" for remark in broken_replies(entry.summary.counts)]
         if column.is_untested(model):
             found.append(f"{subject} has too few questions in common with the best to be tested against it.")
     return found + table.notes + table.choices()

@@ -127,7 +127,7 @@ def test_a_trial_is_tagged_and_changes_no_other_runs_place(report, grade):
     page = report("runs")
     good, poor, lucky = lines(page, ".leaderboard tbody")
     assert good.startswith("1 A good") and "worse, p < 0.001 -50.0 points" in poor
-    assert lucky.startswith("– B lucky partial 100.0%") and lucky.endswith("Not ranked: it has only 3 questions.")
+    assert lucky.startswith("– B lucky partial 100.0%") and lucky.endswith("only 3 questions, and is not ranked.")
     assert lines(page, ".result") == ["good ranks first with 90.0% (accuracy), ahead of poor by more than chance."]
 
 
@@ -137,7 +137,7 @@ def test_failures_are_counted_with_units_explain_a_rank_and_lead_to_their_rollou
     page = report("runs")
     assert "flaky scored higher so far, but missing grades count as wrong" in lines(page, ".result")[0]
     row = lines(page, ".leaderboard tbody")[1]
-    assert "45 of 60 answers 20 questions × 3 rollouts Ranked at 75.0%, since answers without a grade count" in row
+    assert "20 questions × 3 rollouts It has grades for 45 of 60 answers, and is ranked at 75.0%, as if" in row
     assert "pass^3 is the share of questions on which all 3 rollouts are right" in page.inner_text("main")
     assert "majority@3 is the share of questions on which the most common answer" in page.inner_text("main")
     page.get_by_role("link", name="15 answers failed, in 10 questions").click()
@@ -404,7 +404,7 @@ def test_early_stops_shards_and_runs_with_no_grade_never_pass_for_whole_runs(rep
     page = report(stopped["path"], good, shard, down)
     rows = lines(page, ".leaderboard tbody")
     assert "closed-book" in rows[0] and "nothing is graded" in rows[3]
-    assert "shard 1/2" in rows[2] and "Not ranked: it has only 30 questions." in rows[2]
+    assert "shard 1/2" in rows[2] and "It has only 30 questions, and is not ranked." in rows[2]
     assert re.match(r"– A bad stopped early bounds 0.0% to \S+ – not ranked", rows[1])
     notes = " ".join(lines(page, ".notice li"))
     low, high = (f"{100 * end:+.1f}" for end in stopped["against"]["interval"])

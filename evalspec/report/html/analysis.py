@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from evalspec.core.summary import Behavior, BehaviorMeans, Interval, RoleUsage
+from evalspec.core.summary import Behavior, BehaviorMeans, Interval
 from evalspec.report.boards import Entry
-from evalspec.report.formatting import amount, counted, dollars, metric_texts, percent, span, tokens
+from evalspec.report.formatting import amount, metric_texts, percent, span, usage
 from evalspec.report.html.leaderboard import Leaderboard
 from evalspec.report.names import differences, shareable
 from evalspec.results.metrics import Metrics, measures_of
@@ -164,7 +164,7 @@ def setup(board: Leaderboard) -> Table:
 
 
 def _described(entry: Entry) -> dict[str, str]:
-    settings, origin, usage = entry.run.values, entry.summary.provenance, entry.summary.usage
+    settings, origin, used = entry.run.values, entry.summary.provenance, entry.summary.usage
     judge = origin.judge
     grading = _listed(settings.get("grading", {}) | ({} if settings["template"] == "match" else {"mode": None}))
     found = {
@@ -175,8 +175,8 @@ def _described(entry: Entry) -> dict[str, str]:
         "Examples": str(settings.get("few_shot", {}).get("count") or ""),
         "Grading": settings["template"] + (grading and f" ({grading})"),
         "Judge": (judge.label or judge.name) if judge else "",
-        "Model's usage": _used(usage["model"]),
-        "Judge's usage": _used(usage.get("judge")),
+        "Model's usage": usage(used["model"]),
+        "Judge's usage": usage(used.get("judge")),
         "Data digest": origin.data_digest,
         "Folder": entry.run.path.resolve().name,
         "evalspec": origin.version,
@@ -186,11 +186,3 @@ def _described(entry: Entry) -> dict[str, str]:
 
 def _listed(block: dict[str, Any]) -> str:
     return ", ".join(f"{key} {value}" for key, value in block.items() if value is not None and value is not False)
-
-
-def _used(used: RoleUsage | None) -> str:
-    if not used or not used.requests:
-        return ""
-    cost = used.usd is not None and dollars(used.usd)
-    parts = counted(used.requests, "request"), tokens(used.input_tokens, used.output_tokens), cost
-    return ", ".join(part for part in parts if part)

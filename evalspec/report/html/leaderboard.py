@@ -5,7 +5,6 @@ from collections import Counter
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from evalspec.core.summary import Status
 from evalspec.report.average import Average
 from evalspec.report.boards import Board, Column, Entry, rank
 from evalspec.report.formatting import counted, percent, span
@@ -85,19 +84,6 @@ class Leaderboard:
 
     def _is_held_back(self, entry: Entry) -> bool:
         return not entry.is_complete and (entry.value or 0) > (self.ranked[0].value or 0)
-
-    def why_here(self, entry: Entry) -> str:
-        """Why a run's place is not the one that its score suggests."""
-        counts = entry.summary.counts
-        if entry.summary.status is Status.STOPPED_EARLY:
-            return "Not ranked: it was stopped early by its own results."
-        if not entry.has_score:
-            return "Not ranked: too little is graded." if counts.graded else "Not ranked: nothing is graded."
-        if entry.is_trial:
-            return f"Not ranked: it has only {counted(entry.size, 'question')}."
-        if not entry.is_complete and len(self.ranked) > 1:
-            return f"Ranked at {percent(entry.standing)}, since answers without a grade count as wrong in the ranking."
-        return ""
 
     def notes(self, entry: Entry) -> list[str]:
         causes: Counter[str] = Counter()

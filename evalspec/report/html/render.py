@@ -9,7 +9,8 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from evalspec.report import formatting, tables
+from evalspec.report import tables
+from evalspec.report.formatting import counted, percent, points, points_span, span
 from evalspec.report.html import analysis, charts
 from evalspec.report.html.leaderboard import Leaderboard, marks_of, result_of_average
 from evalspec.report.html.questions import Questions
@@ -49,7 +50,7 @@ def render(overview: Overview, *, reveal: bool = False) -> list[bytes]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {name: getattr(formatting, name) for name in ("percent", "span", "points", "counted")}
+    environment.filters |= {own.__name__: own for own in (percent, span, points, points_span, counted)}
     environment.filters |= {"count": "{:,}".format}
     environment.globals |= {"charts": charts, "analysis": analysis, "marks": marks, "address": _address}
     text = environment.get_template("page.html").render(
