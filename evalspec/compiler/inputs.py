@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from evalspec.core.records import Sample
 from evalspec.data.examples import Examples
 from evalspec.data.fields import DEFAULT_COLUMNS, Field
-from evalspec.data.formats import is_table
+from evalspec.data.formats import is_parquet, is_table
 from evalspec.data.join import Join
 from evalspec.data.recorded import Recorded
 from evalspec.data.recorded.lookup import Lookup
@@ -76,11 +76,19 @@ def table(spec: Spec, grader: Grader | None, solver: Solver, problems: list[str]
 
 
 def samples(spec: Spec, rows: Table) -> LoadedSamples:
-    rows = replace(rows, more=rows.more | _prompt_fields(spec), needs_images=not spec.settings.data.unattached)
+    rows = replace(
+        rows,
+        more=rows.more | _prompt_fields(spec),
+        needs_images=not spec.settings.data.unattached,
+        needs_options=not spec.is_imported,  # which must ask as the other program does
+    )
     rows, paths, joined = _own_data(spec, rows)
     data_digest = files_digest([*paths, *joined])
     unfiltered = partial(replace(rows, where=None, problems=[]).samples, paths)
-    return LoadedSamples(rows.samples(paths), data_digest, columns=rows.columns, unfiltered=unfiltered)
+    found = rows.samples(paths)
+    if not (spec.settings.data.fields.files or rows.has_images or any(map(is_parquet, paths))):
+        spec.unused("data.unattached", "data.fields.files names no attachments", by=("data.fields.files",))
+    return LoadedSamples(found, data_digest, columns=rows.columns, unfiltered=unfiltered)
 
 
 def _prompt_fields(spec: Spec) -> dict[str, Field]:

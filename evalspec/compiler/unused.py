@@ -1,8 +1,6 @@
 """Finds the settings that nothing in a run reads. A solver, a template and a model each name those inside their own."""
 
-from evalspec.data import hub
 from evalspec.data.fields import DEFAULT_COLUMNS
-from evalspec.data.formats import is_parquet
 from evalspec.grading.grader import Grader
 from evalspec.settings.data import Fields
 from evalspec.settings.grading import Grading
@@ -75,12 +73,6 @@ def _fields(setup: Setup, grader: Grader, solver: Solver) -> None:
         spec.unused("model.context", "no judge's prompt shows a context", by=_CHOOSE_THE_GRADER)
     if solver.identity and "evidence" not in solver.fields:
         spec.unused("data.fields.evidence", "no agent searches a corpus", by=("agent",))
-    if not spec.settings.data.fields.files and not _may_hold_images(spec):
-        spec.unused("data.unattached", "data.fields.files names no attachments", by=("data.fields.files",))
-
-
-def _may_hold_images(spec: Spec) -> bool:
-    return is_parquet(spec.settings.data.path) or hub.is_data_set(spec.settings.data.path)
 
 
 def _prompt(setup: Setup) -> None:

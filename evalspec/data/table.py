@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalspec.core.records import Message, Sample, without_quotes
+from evalspec.data import omitted
 from evalspec.data.attachments import as_files
 from evalspec.data.cipher import decrypt
 from evalspec.data.fields import DEFAULT_COLUMNS, Field, FileRow, Row, as_group, as_ideal, as_input, as_label, as_shown
 from evalspec.data.formats import is_parquet, read_rows, stem_of
-from evalspec.data.formats.marked import UNREAD_BYTES
 from evalspec.data.join import Join
 from evalspec.data.sources import folder_of
 from evalspec.settings.data import Decrypt
 from evalspec.support import blobs
 from evalspec.support.cells import BrokenCell, is_blank, is_boolean, is_true
 from evalspec.support.errors import EvalspecError, did_you_mean
-from evalspec.support.images import PLACEHOLDER, of_the_question
 from evalspec.support.packed import PackedList
 from evalspec.support.templating import UnknownName, cell_of, find_column
 
@@ -71,19 +71,21 @@ class Table:
     cluster: Field | None = None
     compares_text: bool = False  # whether the ideal is the very text to expect
     needs_images: bool = False  # whether a question may not be asked without its own
+    needs_options: bool = False  # likewise
     columns: tuple[str, ...] = ()  # those of the first sample, once it is read
+    has_images: bool = False  # whether a sample so far had one that no field attaches
 
     @property
     def wanted(self) -> set[str]:
         """The casefolded columns that the fields look for."""
         return _columns_of([*self.fields.values(), *self.more.values()])
 
-    @property
-    def used(self) -> set[str]:
+    @cached_property
+    def used(self) -> frozenset[str]:
         """The casefolded columns that anything reads: the fields, `where`, the groups and the cluster."""
         fields = [*self.fields.values(), *self.more.values(), *self.groups.values()]
         fields += filter(None, [self.where, self.cluster])
-        return _columns_of(fields) | {name.casefold() for source in fields for name in source.row_columns}
+        return frozenset(_columns_of(fields) | {name.casefold() for source in fields for name in source.row_columns})
 
     def _rows_of(self, path: Path, problems: list[str]) -> Iterator[tuple[int, Row]]:
         return read_rows(path, problems, self.used if is_parquet(path) else self.wanted, self.header)
@@ -92,7 +94,7 @@ class Table:
     def stored_columns(self) -> frozenset[str]:
         """The casefolded columns that only the fields in `stores` read."""
         others = {name: own for name, own in self.more.items() if name not in self.stores}
-        return frozenset(self.used - replace(self, more=others).used)
+        return self.used - replace(self, more=others).used
 
     def as_input(self, value: Any) -> str | list[Message]:
         """An input may be empty only if the spec itself says so. An empty cell is a mistake."""
@@ -202,25 +204,32 @@ class Table:
             cluster=self.cluster_of(row),
         )
         if is_parquet(source):
-            self._check_bytes(sample, row)
+            self._check_bytes(sample)
+        if isinstance(row, FileRow):
+            self._check_is_whole(sample, row)
         return sample
 
-    def _check_bytes(self, sample: Sample, row: Row) -> None:
-        """Raises RowError if bytes would be taken for text, or if an image of the question is left out."""
+    def _check_bytes(self, sample: Sample) -> None:
+        """Raises RowError if bytes would be taken for text."""
         values = {"input": sample.input, "ideal": sample.ideal} | (sample.fields or {})
         for name, value in values.items():
             if _names_bytes(value):
                 cause = "it gives bytes that are no text, which only data.fields.files can take"
                 raise RowError((self.fields | self.more)[name], ValueError(cause))
-        if self.needs_images and not self.fields["files"].setting and isinstance(row, FileRow):
-            unread = [name for name, cell in row.marks.items() if cell.fault == UNREAD_BYTES]
-            if unread and PLACEHOLDER.search(str([sample.input, sample.field("choices")])):
-                cause = f'the question names an image, and nothing attaches the column "{unread[0]}"'
-            elif own := of_the_question([name for name, cell in row.marks.items() if cell.is_file]):
-                cause = f'the question has an image, and nothing attaches the column "{own[0]}"'
-            else:
-                return
-            raise RowError(self.fields["files"], UnknownName(f"{cause} (data.unattached=ask asks without it)"))
+
+    def _check_is_whole(self, sample: Sample, row: FileRow) -> None:
+        """Raises RowError if the question would be asked without a part of it. Whatever gets the row may add that."""
+        if not self.fields["files"].setting:
+            column = omitted.image_in_bytes(sample, row) if row.marks else None
+            if column := column or (None if self.keep_rows else omitted.image_by_name(row, self.used)):
+                self.has_images = True
+                if self.needs_images:
+                    cause = f'the question has an image, and nothing attaches the column "{column}"'
+                    raise RowError(self.fields["files"], UnknownName(f"{cause} (data.unattached=ask asks without it)"))
+        if self.needs_options and not self.keep_rows and (column := omitted.options(sample, row, self.used)):
+            cause = f'the ideal is a letter, and the question does not show the options in the column "{column}"'
+            fix = "use template: choice with data.fields.choices, or write them into the question"
+            raise RowError(self.fields["input"], ValueError(f"{cause} ({fix})"))
 
     def further(self, name: str, row: Row) -> Any:
         """The value of one of `more`."""
