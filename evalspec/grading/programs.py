@@ -109,7 +109,7 @@ class Programs(Sandboxed):
             own.insert(len(shared) + len(_FUTURE_IMPORT.findall(code + "\n")), f"{USE_STREAMS}()")
         source = "\n".join([*shared, f"{RUN_CODE}()", *tests])
         reads = () if use.is_script else sides.reads
-        objects = sides.classes, sides.lent_names, sides.lent
+        objects = sides.expects_objects, sides.lent_names, sides.lent
         return "\n".join([*own, ""]), Tests(source, sides.opened, reads, sides.modules, use.is_script, *objects)
 
     def _program(self, sample: Sample, code: str) -> str:

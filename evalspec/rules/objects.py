@@ -26,13 +26,7 @@ def classes_of_code(statements: list[ast.stmt], opened: list[str]) -> set[str]:
 def mixed_operation(tests: list[ast.stmt], classes: set[str]) -> str | None:
     """The first that sets an object of the code against a plain value, which the object may not be asked about."""
     nodes = list(nodes_in(tests)) if classes else []
-    made: dict[str, set[str]] = {}  # the classes of all that each variable is given
-    for node in nodes:
-        if isinstance(node, ast.Assign):
-            for target in node.targets:
-                for name, value in _assigned(target, node.value):
-                    made.setdefault(name, set()).add(_class_of(value, {}))
-    variables = {name: kinds.pop() for name, kinds in made.items() if len(kinds) == 1}
+    variables = _variables(nodes)
     # A function may have a capital too.
     sure = classes.intersection(_class_of(each, variables) for node in nodes for each in _used_as_objects(node))
     for node in nodes:
@@ -40,6 +34,27 @@ def mixed_operation(tests: list[ast.stmt], classes: set[str]) -> str | None:
             if any(_class_of(own, variables) in sure and _is_value(other) for own, other in (pair, pair[::-1])):
                 return ast.unparse(node).removeprefix("assert ")
     return None
+
+
+def uses_results_as_objects(tests: list[ast.stmt], opened: list[str]) -> bool:
+    """Whether they read an attribute that no plain value has from what a function of the code gives."""
+    nodes = list(nodes_in(tests))
+    functions = (free_names(tests) - BUILTINS).union(opened) - _NO_CLASS - _DATA
+    variables = _variables(nodes)
+    owners = [node.value for node in nodes if isinstance(node, ast.Attribute) and not _is_plain(node.attr)]
+    owners += [side for owner in owners if isinstance(owner, ast.BinOp) for side in (owner.left, owner.right)]
+    return any(_class_of(owner, variables) in functions for owner in owners)
+
+
+def _variables(nodes: list[ast.AST]) -> dict[str, str]:
+    """Those that are only given the results of one class or function, each with its name."""
+    made: dict[str, set[str]] = {}
+    for node in nodes:
+        if isinstance(node, ast.Assign):
+            for target in node.targets:
+                for name, value in _assigned(target, node.value):
+                    made.setdefault(name, set()).add(_class_of(value, {}))
+    return {name: kinds.pop() for name, kinds in made.items() if len(kinds) == 1}
 
 
 def _assigned(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:
@@ -59,10 +74,14 @@ def _class_of(node: ast.expr, variables: dict[str, str]) -> str:
 def _used_as_objects(node: ast.AST) -> Iterator[ast.expr]:
     """Those with an attribute that no plain value has, or that stand for what an operator should give."""
     if isinstance(node, ast.Attribute):
-        if not any(hasattr(kind, node.attr) for kind in (str, list, dict, set, float)):
+        if not _is_plain(node.attr):
             yield node.value
     elif isinstance(node, ast.Compare) and isinstance(node.left, ast.BinOp):
         yield from node.comparators
+
+
+def _is_plain(attribute: str) -> bool:
+    return any(hasattr(kind, attribute) for kind in (str, list, dict, set, float))
 
 
 def _operands(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:

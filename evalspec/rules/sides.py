@@ -6,7 +6,7 @@ import symtable
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from evalspec.rules.objects import classes_of_code, lent_by, mixed_operation, unused_functions
+from evalspec.rules.objects import classes_of_code, lent_by, mixed_operation, unused_functions, uses_results_as_objects
 from evalspec.rules.program import PLACEHOLDER, is_placeholder
 from evalspec.rules.source import Definition, is_literal, name_of, nodes_in, parsed
 
@@ -16,6 +16,7 @@ _NEEDS_ONE_FILE = {"__file__", "testmod", "run_docstring_examples", "getsource",
 # Tests may count on the code to import these, and it could put an object of its own in their place.
 _MODULE = re.compile(r"(?<![\w.])(c?math|collections|copy|functools|itertools|json|numpy|operator|os|re|sys)\.[^\W\d]")
 _CAPITAL_IN_USE = re.compile(r"\b(?!True|False|None)[A-Z]\w*[][(),.]")  # spares most tests a walk of their tree
+_ATTRIBUTE = re.compile(r"\.[^\W\d]")  # as does this
 _FINDS_ANY_NAME = {"eval", "exec", "globals", "locals", "vars"}
 
 
@@ -27,7 +28,7 @@ class Sides(NamedTuple):
     opened: tuple[str, ...]  # the functions and classes that are left open for the code
     reads: tuple[str, ...]  # the names that the tests do not define, if none is left open
     modules: tuple[str, ...]  # well-known ones that they use
-    classes: tuple[str, ...]  # of the code, that they name
+    expects_objects: bool  # of the code's classes, and not only plain data
     lent_names: tuple[str, ...]  # that the code may take from them
     lent: tuple[str, ...]  # the statements that define those
 
@@ -72,8 +73,9 @@ def sides_of(
     classes = classes_of_code([*shared, *tests], opened) if _CAPITAL_IN_USE.search(own_text) else set()
     if operation := mixed_operation(tests, classes):
         raise ValueError(f"`{operation:.80}` sets an object of the code against a plain value")
-    names = tuple(opened), tuple(sorted(reads)), modules, tuple(sorted(classes))
-    return Sides(first, len(lines) - (holder.end_lineno or 0), *names, *lent_by(tests))
+    expects_objects = bool(classes) or (bool(_ATTRIBUTE.search(own_text)) and uses_results_as_objects(tests, opened))
+    names = tuple(opened), tuple(sorted(reads)), modules
+    return Sides(first, len(lines) - (holder.end_lineno or 0), *names, expects_objects, *lent_by(tests))
 
 
 def _holder(statements: list[ast.stmt]) -> ast.stmt | None:

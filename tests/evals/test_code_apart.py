@@ -181,6 +181,8 @@ ORDINARY = {
         VECTOR + "def f(x): return V(x)",
         "assert f(1) + f(2) == f(3) > f(2) and not f(2) < f(2) and sorted([f(2), f(1)]) == [f(1), f(2)]",
     ),
+    "scaling what the tests use as an object": (VECTOR + "def f(x): return V(x)", "v = f(2)\nassert (3 * v).x == 6"),
+    "looking into what the tests use as an object": (STACK_CLASS + "f = Stack", "assert f().name and 'any' in f()"),
     "a function with a capital": ("def Diff(a, b): return a - b", "assert Diff(3, 1) == 2 and Diff(3, 1) - 1 < 2"),
     "a class that the tests define": (
         "def f(node): return Node(math.floor(1.5), node) if isinstance(node, Node) else None",

@@ -43,7 +43,7 @@ class Tests(NamedTuple):
     reads: Sequence[str] = ()  # the names that they do not define, if none is left open
     modules: Sequence[str] = ()  # names that the code may only have imported
     is_script: bool = False
-    classes: Sequence[str] = ()  # of the code, that they name
+    expects_objects: bool = False  # of the code's classes, and not only plain data
     lent_names: Sequence[str] = ()  # that the code may take from them
     lent: Sequence[str] = ()  # the statements that define those
 
@@ -166,7 +166,7 @@ class TestsSide(Link):
 
     def holds(self, container: Any, value: Any) -> bool:
         """Where the tests may expect plain data, an object could say that it holds everything."""
-        if self._tests.classes:
+        if self._tests.expects_objects:
             return super().holds(container, value)
         return any(item is value or item == value for item in container)
 
@@ -174,9 +174,9 @@ class TestsSide(Link):
         """A value of the tests may only scale an object, and to another object, so that nothing is learned of it."""
         if all(type(each) is Reference for each in operands):
             result = super().operate(operation, *operands)
-            is_doubtful = operation in ORDERING and not self._tests.classes and result
+            is_doubtful = operation in ORDERING and not self._tests.expects_objects and result
             return NotImplemented if is_doubtful and not self._rank_so(operation, *operands) else result
-        if operation not in _SCALING or not self._tests.classes:
+        if operation not in _SCALING or not self._tests.expects_objects:
             return NotImplemented
         result = super().operate(operation, *operands)
         return result if type(result) is Reference else NotImplemented
