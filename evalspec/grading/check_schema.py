@@ -1,13 +1,16 @@
 """The check that an answer is JSON which a schema allows. No part of the schema is passed over in silence."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, NoReturn
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
+from jsonschema.protocols import Validator
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
@@ -64,6 +67,10 @@ class SchemaCheck(Eval):
             raise EvalspecError(*(f"{place.text}: the schema {mistake}" for mistake in mistakes))
         for part in parts:
             _spell_out(part)
+        # By the standard, 42 has all the properties that such a schema requires.
+        if shape.keys() & {"properties", "required"} and not shape.keys() & {"type", "anyOf", "oneOf"}:
+            shape["type"] = "object"
+        validator = extend(validator, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
         # With a registry of its own, the validator fetches nothing.
         self._validator = validator(shape, registry=Registry(), format_checker=formats)
 
@@ -133,6 +140,12 @@ def _spell_out(part: Schema) -> None:
         part["patternProperties"] = {as_pattern(key): inner for key, inner in part["patternProperties"].items()}
     if part.get("nullable") is True and isinstance(part.get("type"), str):
         part["type"] = [part["type"], "null"]
+
+
+def _multiple_of(validator: Validator, step: float, value: Any, _: Schema) -> Iterator[ValidationError]:
+    """In decimals, since as floats 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and (abs(value) == math.inf or Fraction(str(value)) % Fraction(str(step))):
+        yield ValidationError(f"{value} is not a multiple of {step}")
 
 
 def _refuse(constant: str) -> NoReturn:

@@ -37,6 +37,7 @@ _NAME = re.compile(
     rf"|(?=\w++ [Aa]\b)(?:(?P<noun>(?i:{LETTERED_NOUNS}) )[Aa](?<! a(?= ))|(?P<nutrient>(?i:vitamin|hepatitis) )a)"
     rf"|{_LETTER_A})"
 )
+_DENIAL = re.compile(r"([Nn](?<!\w.)(?:ot|OT|on|ever)|n't)[ -](?:an? |the )?\w+")
 _SPELT_WITH_SCALE = re.compile(rf"\b{SMALL_NUMBER_WORD}{SCALE_AFTER_WORD}+")
 # Such wide ranges take milliseconds to compile, which an import should not cost.
 _SCRIPT_RUN = f"[{UNSPACED}]+|[^ {UNSPACED}]+"
@@ -72,11 +73,13 @@ _number_key = lru_cache(maxsize=256)(number_key)  # The same few numbers fill mo
 
 
 def fuzzy(answer: str, ideal: str, *, is_cut_off: bool = False) -> bool:
-    """One side has all the words of the other, and their signs do not conflict. A cut-off answer must have them all."""
+    """One side has all the words of the other, and neither signs nor denials conflict. A cut-off answer needs all."""
     if answer == ideal:
         return True
     given, wanted = set(_words(answer)), set(_words(ideal))
     if not (given and wanted and (_covers(given, wanted) or (not is_cut_off and _covers(wanted, given)))):
+        return False
+    if (_denied(answer) ^ _denied(ideal)) & given & wanted:
         return False
     signs = ((_signs(kind, answer), of_ideal) for kind in _SIGNS if (of_ideal := _signs(kind, ideal)))
     return not any(some - others and others - some for some, others in signs)
@@ -100,6 +103,12 @@ def _covers(words: set[str], others: set[str]) -> bool:
         return False
     text = " ".join(words)
     return all(word in text for word in missing)
+
+
+def _denied(text: str) -> set[str]:
+    """The words that it has only right after a "not"."""
+    rest, denials = _DENIAL.subn(lambda found: f"{found[1]} ", text)
+    return set(_words(text)) - set(_words(rest)) if denials else set()
 
 
 def _signs(kind: re.Pattern[str], text: str) -> set[str]:

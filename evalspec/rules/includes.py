@@ -10,11 +10,14 @@ from evalspec.rules.text import places, splits_word
 
 # With these before it, a word is its opposite.
 _OPPOSITE = re.compile(r"\b(?:un|in|im|il|ir|dis|non-?|fe)\Z", re.I)
+_SPACES = re.compile(r"[ \t\r\n]{2,}|[\t\r\n]")
 
 
 def includes(answer: str, ideal: str) -> bool:
     """The ideal is in the answer, and not within its opposite, a number or, if it is short, a longer word."""
     answer, ideal = plain_signs(answer), plain_signs(ideal)
+    if " " in ideal and ideal not in answer:  # a line may break between its words
+        answer = _SPACES.sub(" ", answer)
     if ideal not in answer:
         return False
     size = len(ideal)

@@ -10,6 +10,7 @@ from evalspec.rules.numbers import number_key, parse_number, plain_signs
 from evalspec.rules.text import NO_PUNCTUATION, splits_word
 
 _NUMBER_GOES_ON = re.compile(r"(?<=\d)(?:[.,/:\u00a0\u2009\u202f]\d|\{,\}\d|\^[-{\d]|⁻)|(?<=\d[.,/:])\d")
+_SIGN_OF_A_NAME = re.compile(r"(?<=[A-Za-z])(?:\+\+|[#♯♭])(?!\w{3})")  # C++, F# and B♭
 _LONGEST_COMPOUND = 40
 _LIST_SEPARATOR = re.compile("[,;]")
 
@@ -22,6 +23,8 @@ def prefix(answer: str, ideal: str) -> bool:
     if end == len(answer) or KILO_UNIT.match(answer, end):
         return True
     if answer[end - 1 : end + 1].isnumeric() or splits_word(answer, end) or _NUMBER_GOES_ON.match(answer, end):
+        return False
+    if _SIGN_OF_A_NAME.match(answer, end):
         return False
     return not any(start < end < stop for start, stop in compound_spans(answer[: end + _LONGEST_COMPOUND]))
 

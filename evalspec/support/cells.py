@@ -4,8 +4,11 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
+
+from evalspec.support.literals import read_literal
 
 # Where an operand comes from: the row, the expression's own text, a model's reply, or any other calculation.
 Kind = Literal["cell", "literal", "reply", "value"]
@@ -158,6 +161,9 @@ def _like(value: Any, kind: Kind, other: Any) -> Any:
 
 
 def _is_in(item: Any, whole: Any, kinds: tuple[Kind, Kind], any_case: bool) -> bool:
+    if isinstance(whole, str) and kinds[1] == "cell" and whole.lstrip().startswith("["):
+        with suppress(ValueError):  # a table holds a list as text
+            whole = read_literal(whole)
     if isinstance(whole, list | tuple):
         return any(_are_equal(item, own, kinds, any_case) for own in whole)
     if kinds[1] in ("cell", "reply") and (whole is None or _is_number(whole)):

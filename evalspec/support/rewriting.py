@@ -20,7 +20,9 @@ from evalspec.support.cells import Kind, Reading
 _ROW = nodes.Name("row", "load")
 # What comes out of these is still the cell.
 _TIDYING = ("trim", "strip", "lower", "upper", "casefold", "split", "get", "default", "d")
-_COUNTING = ("length", "count", "wordcount", "int", "float")
+# On a reply, Jinja's own would take a Python literal for JSON, "don't" for two words, and 3.7 for 3.
+_FOR_REPLIES = {"fromjson": "only json", "wordcount": "reply words", "int": "reply number"}
+_COUNTING = ("length", "count", "wordcount", "reply words", "int", "reply number", "float")
 _TESTS_OF_PRESENCE = ("defined", "undefined", "none")
 # An escaped backslash, or the one of a back reference.
 _BACKSLASH_TO_KEEP = re.compile(r"\\\\|\\(?=[1-9](?!\d))")
@@ -81,6 +83,7 @@ class Rewriter(NodeTransformer):
     def test(self, node: Any, shown: Iterable[nodes.Node] = ()) -> Any:
         """A node whose truth counts. In `{% if hint %}{{ hint }}`, where it is `shown`, only a blank is false."""
         if isinstance(node, nodes.And | nodes.Or):
+            _refuse_constants(node.left, node.right)
             return type(node)(self.test(node.left, shown), self.test(node.right, shown))
         if isinstance(node, nodes.Not):
             return nodes.Not(self.test(node.node, shown))
@@ -121,12 +124,14 @@ class Rewriter(NodeTransformer):
         return self.test(node)
 
     def visit_And(self, node: nodes.And) -> nodes.Node:
+        _refuse_constants(node.left)
         if not self._is_cell(node.left):
             return self.generic_visit(node)
         test = self.test(node.left, [node.right])
         return nodes.CondExpr(test, self.visit(node.right), self._cell(node.left))
 
     def visit_Or(self, node: nodes.Or) -> nodes.Node:
+        _refuse_constants(node.left)
         if not self._is_cell(node.left):
             return self.generic_visit(node)
         left, right = self._cell(node.left), self.visit(node.right)
@@ -148,8 +153,8 @@ class Rewriter(NodeTransformer):
         return node
 
     def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
-        if node.name == "fromjson" and self._reads_reply(node):
-            node.name = "only json"  # A reply that was to be JSON is wrong if it is a Python literal.
+        if node.name in _FOR_REPLIES and self._reads_reply(node):
+            node.name = _FOR_REPLIES[node.name]
         if node.name in ("int", "float", "round", "abs") and node.node and self._is_cell(node.node):
             has_default = node.name in ("int", "float") and (node.args or node.kwargs)
             node.node = self._cell(node.node) if has_default else self._number(node.node)
@@ -281,6 +286,13 @@ def row_columns(tree: Any) -> Iterator[str]:
             yield node.attr
         elif isinstance(node.arg, nodes.Const):
             yield str(node.arg.value)
+
+
+def _refuse_constants(*operands: nodes.Expr) -> None:
+    """As in `level == 'easy' or 'medium'`, which would hold for every row."""
+    for operand in operands:
+        if isinstance(operand, nodes.Const) and operand.value and operand.value is not True:
+            raise ValueError(f"misleading, as {operand.value!r} alone is always true (write each comparison in full)")
 
 
 def _steps(node: nodes.Node) -> Iterator[nodes.Node]:

@@ -16,6 +16,8 @@ from evalspec.support.pickled import unpickle
 
 _DRAWS = "the draws"  # with a space, so that no template can name it
 _ONLY_ROW = Reading()
+_CHARACTERS = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = rf"[{_CHARACTERS}]|[^\W_][^\s{_CHARACTERS}]*"
 
 
 def find_column(row: Mapping[str, Any], name: str) -> str | None:
@@ -186,6 +188,19 @@ def _strict(name: str, convert: Callable[..., Any]) -> Callable[..., Any]:
     return converted
 
 
+def _count_words(reply: Any) -> int:
+    """As a word processor does: what stands between spaces, and each character of Chinese and Japanese."""
+    return len(re.findall(_WORD, _text(reply)))
+
+
+def _keeping_fractions(to_int: Callable[..., Any]) -> Callable[..., Any]:
+    def converted(value: Any, *arguments: Any, **named: Any) -> Any:
+        number = number_in(value) if isinstance(value, str) else None
+        return number if number and number % 1 else to_int(value, *arguments, **named)
+
+    return converted
+
+
 def _text(value: Any) -> str:
     if not isinstance(_plain(value), str | int | float):
         raise ValueError("a pattern needs text, and this value is null, a list or an object")
@@ -283,4 +298,6 @@ def _environment(*, is_plain: bool) -> Any:
     }
     if not is_plain:
         environment.filters |= FILTERS | {name: _strict(name, environment.filters[name]) for name in ("int", "float")}
+        environment.filters["reply words"] = _count_words
+        environment.filters["reply number"] = _keeping_fractions(environment.filters["int"])
     return environment

@@ -3,6 +3,7 @@
 import pytest
 
 from evalspec.data.fields import Field, FileRow
+from evalspec.support.errors import EvalspecError
 
 ROW = {
     "skip": "FALSE",
@@ -18,6 +19,8 @@ ROW = {
     "code": "007",
     "kind": " JSON",
     "tags": "a, XML",
+    "listed": '["mathematics", "Art"]',
+    "noted": "[1] see art",
     "large": "1,200",
     "typed": 2,
     "flag": False,
@@ -46,6 +49,8 @@ def where(source, key="data.where"):
         "1 < level < 3 and nine < ten and nine < '10'",
         "level * 2 == 4 and nine + ten == 19 and ten % 3 == 1 and [nine, ten] | max == 10",
         "(blank or ten) > 9",
+        "'art' in listed and 'math' not in listed and 'art' in noted",
+        "(blank or 'none') == 'none' and (skip or true)",
         "half == 0.5 and half | float < 1",
         "code == 7 and code != '7' and 'x' + code == 'x007' and '%s' % code == '007'",
         "kind == 'json' and kind in ['json', 'xml'] and 'xml' in tags.split(',')",
@@ -79,6 +84,14 @@ def test_a_condition_reads_a_cell_as_it_is_meant(source):
 )
 def test_a_condition_does_not_guess(source, cause):
     with pytest.raises(ValueError, match=cause):
+        where(source)
+
+
+@pytest.mark.parametrize(
+    "source", ["kind == 'xml' or 'csv'", "'a' and 'b' in text", "('a' or 'b') in text", "not (level == 1 or 3)"]
+)
+def test_a_comparison_that_is_not_written_in_full_is_refused(source):
+    with pytest.raises(EvalspecError, match="alone is always true"):
         where(source)
 
 

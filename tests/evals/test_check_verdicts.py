@@ -24,7 +24,7 @@ def cut_off(text):
 
 
 # The check, the reply and the outcome. Each has a row with the same cells.
-CELLS = {"may": "FALSE", "n": "5", "kind": "JSON", "blank": ""}
+CELLS = {"may": "FALSE", "n": "5", "kind": "JSON", "blank": "", "pets": "['cat']"}
 CASES = [
     ({"assert": "row.may or 'sorry' not in answer"}, "sorry", False),
     ({"assert": "true", "where": "not may and n != 2 and kind == 'json'"}, "x", True),
@@ -41,7 +41,16 @@ CASES = [
     ({"assert": "(answer | fromjson).n == 3"}, '{"n": "3"}', False),
     ({"assert": r"not answer | regex_search('\bcat\b')"}, "a cat", False),
     ({"assert": r"answer | regex_search('\d+') == row.n | int"}, "It is 5.", True),
+    ({"assert": "answer | int == 3"}, "3.7", False),
+    ({"assert": "answer | int(0) < 4"}, "3.7", True),
+    ({"assert": "answer | int is odd"}, "3.0", True),
+    ({"assert": "(answer | float * 10) | int == 37"}, "3.75", True),
+    ({"assert": "answer | wordcount == row.n"}, "- Don't pay $1,000.50 for well-known", True),
+    ({"assert": "answer | wordcount < 5"}, "这句话没有空格。", False),
+    ({"assert": "answer in row.pets"}, "a", False),
+    ({"assert": "answer in row.pets"}, "cat", True),
     (FORBIDS, "We GUARANTEE it", False),
+    (FORBIDS | {"ideal": "{{ 'full refund' }}"}, "You get a full\nrefund", False),
     (FORBIDS, "<think>guarantee?</think>We hope so", True),
     (FORBIDS | {"grading": {"ignore_case": False}}, "We GUARANTEE it", True),
     ({"schema": WRAPPED}, "{}", False),
@@ -50,6 +59,11 @@ CASES = [
     ({"schema": {"pattern": "\bcat\b"}}, '"a cat"', True),
     ({"schema": {"pattern": "^[^\x01-\x02]*$"}}, '"f(1)"', True),
     ({"schema": {"patternProperties": {"\bid\b": {"type": "integer"}}}}, '{"id": "x"}', False),
+    ({"schema": {"required": ["at"]}}, "42", False),
+    ({"schema": {"required": ["at"]}}, '{"at": 1}', True),
+    ({"schema": {"multipleOf": 0.01}}, "19.99", True),
+    ({"schema": {"multipleOf": 0.01}}, "19.995", False),
+    ({"schema": {"multipleOf": 0.01}}, "1e999", False),
     (FORBIDS, cut_off("We can"), False),
     ({"assert": "'guarantee' not in answer"}, cut_off("We can"), False),
     ({"assert": "'guarantee' in answer", "negate": True}, cut_off("We can"), False),
