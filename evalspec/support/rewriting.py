@@ -83,7 +83,7 @@ class Rewriter(NodeTransformer):
     def test(self, node: Any, shown: Iterable[nodes.Node] = ()) -> Any:
         """A node whose truth counts. In `{% if hint %}{{ hint }}`, where it is `shown`, only a blank is false."""
         if isinstance(node, nodes.And | nodes.Or):
-            _refuse_constants(node.left, node.right)
+            refuse_constants([node.right])
             return type(node)(self.test(node.left, shown), self.test(node.right, shown))
         if isinstance(node, nodes.Not):
             return nodes.Not(self.test(node.node, shown))
@@ -124,14 +124,12 @@ class Rewriter(NodeTransformer):
         return self.test(node)
 
     def visit_And(self, node: nodes.And) -> nodes.Node:
-        _refuse_constants(node.left)
         if not self._is_cell(node.left):
             return self.generic_visit(node)
         test = self.test(node.left, [node.right])
         return nodes.CondExpr(test, self.visit(node.right), self._cell(node.left))
 
     def visit_Or(self, node: nodes.Or) -> nodes.Node:
-        _refuse_constants(node.left)
         if not self._is_cell(node.left):
             return self.generic_visit(node)
         left, right = self._cell(node.left), self.visit(node.right)
@@ -277,6 +275,13 @@ def lone_expression(source: str, tree: Any) -> Any:
     return written[0] if len(written) == 1 and source.strip().endswith("}}") else None
 
 
+def refuse_constants(operands: Iterable[nodes.Expr]) -> None:
+    """For operands of `and` and `or` whose truth counts. `level == 'easy' or 'medium'` would hold for every row."""
+    for operand in operands:
+        if isinstance(operand, nodes.Const) and operand.value and operand.value is not True:
+            raise ValueError(f"misleading, as {operand.value!r} alone is always true (write each comparison in full)")
+
+
 def row_columns(tree: Any) -> Iterator[str]:
     methods = [call.node for call in tree.find_all(nodes.Call)]
     for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
@@ -286,13 +291,6 @@ def row_columns(tree: Any) -> Iterator[str]:
             yield node.attr
         elif isinstance(node.arg, nodes.Const):
             yield str(node.arg.value)
-
-
-def _refuse_constants(*operands: nodes.Expr) -> None:
-    """As in `level == 'easy' or 'medium'`, which would hold for every row."""
-    for operand in operands:
-        if isinstance(operand, nodes.Const) and operand.value and operand.value is not True:
-            raise ValueError(f"misleading, as {operand.value!r} alone is always true (write each comparison in full)")
 
 
 def _steps(node: nodes.Node) -> Iterator[nodes.Node]:

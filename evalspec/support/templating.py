@@ -60,11 +60,13 @@ class Template:
         """
         from jinja2 import TemplateSyntaxError, meta, nodes
 
-        from evalspec.support.rewriting import Rewriter, lone_expression, row_columns
+        from evalspec.support.rewriting import Rewriter, lone_expression, refuse_constants, row_columns
 
         self._environment = environment = _environment(is_plain=reading is None)
         try:
             tree = environment.parse(source)
+            if reading:  # here, since looking for the names folds constants
+                refuse_constants(node.left for node in tree.find_all((nodes.And, nodes.Or)))
             self.names = meta.find_undeclared_variables(tree)
             columns = list(row_columns(tree))
             self.row_columns = list(dict.fromkeys(columns))
