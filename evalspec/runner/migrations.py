@@ -18,7 +18,7 @@ from evalspec.results.likeness import grading_differences
 from evalspec.results.resumed import resumes
 from evalspec.runner.plan import Plan
 from evalspec.runner.stored import request_keys
-from evalspec.solvers.base import Solver, new_answer
+from evalspec.solvers.base import Solver, new_answer, planned_key
 from evalspec.solvers.direct import Direct
 from evalspec.solvers.recorded import Replay
 from evalspec.store import folder
@@ -159,7 +159,7 @@ def _store_judge_replies(plan: Plan, model_folder: Path, old: Ledger, ledger: Op
 
 def _answers_of_1_0(plan: Plan, ledger: Ledger) -> Iterator[tuple[Sample, Answer]]:
     for sample, question in zip(plan.samples, plan.questions, strict=True):
-        for answer in filter(None, map(ledger.reply, question.requests)):
+        for answer in filter(None, map(ledger.reply, map(planned_key, question.requests))):
             is_regraded = answer.id + question.grade_key in ledger.grades.index
             if answer.seconds is None and not is_regraded:  # it recorded no time
                 yield sample, answer

@@ -137,7 +137,7 @@ class Solver:
 
 
 def planned_key(key: str) -> str:
-    """An attempt by a user's class is stored under the key that the usual prompt would have, with an ending."""
+    """Without the ending that marks an attempt by a user's class, or a recorded answer that was cut off."""
     return key.partition("~")[0]
 
 

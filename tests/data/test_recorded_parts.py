@@ -179,3 +179,39 @@ def test_turns_that_all_rows_share_are_examples():
 )
 def test_an_agents_loop_is_no_user(reply, then, is_turn):
     assert has_further_turns(chat("Q", reply, then, "Lima")[1:]) is is_turn
+
+
+@pytest.mark.parametrize(
+    ("more", "is_cut_off"),
+    [
+        ({"finish_reason": "length"}, True),
+        ({"Stop_Reason": "max_tokens"}, True),
+        ({"termination": "length"}, True),
+        ({"finish_reason": "stop", "stop_reason": None}, False),
+    ],
+)
+def test_a_recorded_reply_that_was_cut_off_counts_only_for_what_it_stated(project, more, is_cut_off):
+    spec = project.spec(sums(1), "template: match\ngrading: {extract: number}\n")
+    file = project.write("a.jsonl", [{"id": 0, "prediction": "Perhaps it is 5, or could it be 0"} | more])
+    summary = project.json("grade", spec, file)
+    assert (summary["counts"]["truncated"], summary["metrics"]["accuracy"]) == (is_cut_off, not is_cut_off)
+
+
+def test_a_judge_is_not_paid_again_for_an_answer_that_turns_out_to_be_cut_off(project, serve):
+    judge = serve(lambda request: "Verdict: correct")
+    command = ["grade", project.spec(sums(1), "template: judge\n"), "a.jsonl", *model(judge, key="judge.model")]
+    project.write("a.jsonl", [{"id": 0, "prediction": "Answer: 0"}])
+    project(*command)
+    asked = len(judge.requests)
+    project.write("a.jsonl", [{"id": 0, "prediction": "Answer: 0", "finish_reason": "length"}])
+    summary = project.json(*command)
+    assert (summary["counts"]["truncated"], summary["counts"]["graded"], len(judge.requests)) == (1, 1, asked)
+
+
+def test_the_models_own_answer_is_not_taken_for_the_ideal(planned, project):
+    rows = [{"id": 1, "prediction": "3, I think", "answer": "3"}]
+    with pytest.raises(EvalspecError, match=r'a.jsonl:1: the row has an ideal of its own.* the id "1"'):
+        planned(rows)
+    assert planned([rows[0] | {"answer": 2.0}], "limit=1").samples[0].ideals[0] == "2"
+    project.spec([{"input": "One plus one?", "answer": "2", "id": 1}])
+    assert planned(rows, "data.fields.ideal=answer").samples[0].ideal == "3"

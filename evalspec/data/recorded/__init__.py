@@ -12,10 +12,10 @@ from typing import Any
 
 import msgspec
 
-from evalspec.core.records import FORMAT, Answer, Message, Sample
+from evalspec.core.records import FORMAT, Answer, Message, Sample, alternatives
 from evalspec.data.fields import DEFAULT_COLUMNS, ORIGIN_NAMES, Field, FileRow, Row, as_group, as_ideal, as_input
 from evalspec.data.formats import stem_of
-from evalspec.data.recorded.answers import answer_of, split_messages, with_prompt_length
+from evalspec.data.recorded.answers import answer_of, split_messages, was_cut_off, with_prompt_length
 from evalspec.data.recorded.chats import through_examples, through_question
 from evalspec.data.recorded.lookup import Lookup
 from evalspec.data.recorded.rollouts import Entry, match, rollouts_of, share_given
@@ -28,6 +28,8 @@ _NO_DATA = (
     "the row lacks its question or ideal, and the spec's data cannot supply it. "
     "Name the column with data.fields.ideal=COLUMN, or the data with data=FILE."
 )
+# The ending of such an answer's key. A judge's replies are stored without it, and so serve either way.
+_CUT_OFF = "~cut"
 
 
 class Recorded:
@@ -90,7 +92,8 @@ class Recorded:
                 entry = entries.get(key)
                 base = digest(sample.question, entry.content if entry else files[0].name)
                 copies[base] += 1
-                requests.append(request := f"{base}-{copies[base]}")
+                ending = _CUT_OFF if entry and entry.is_cut_off else ""
+                requests.append(request := f"{base}-{copies[base]}{ending}")
                 if entry:
                     self._requests[entry.sample.source, entry.sample.index] = request
                 else:
@@ -107,6 +110,8 @@ class Recorded:
             if not (key := self._requests.get((source, number))):
                 return None
             answer = self._answer_of(row)
+            if key.endswith(_CUT_OFF):
+                answer["termination"] = "truncated"
             if length := self._prompt_lengths.get((source, number)):
                 answer = with_prompt_length(answer, length)
             return Answer(FORMAT, key, key, time.time(), **answer)
@@ -182,6 +187,8 @@ class Recorded:
                 self._failures_without_question[own_id] = problem  # another file may have its question
                 return None
             in_data = known
+            if known and not asked and not table.fields["ideal"].is_override:
+                _check_ideal(ideal, known, f"{source}:{line}")
         else:
             in_data = self._optional_match(own_id, asked, ideal)
             known = in_data if self._data_named else None
@@ -205,7 +212,9 @@ class Recorded:
             cluster=table.cluster_of(columns),
         )
         length = _prompt_length(whole, given or (in_data.input if in_data else None))
-        return Entry(sample, own_id is not None, digest(answer), "error" in answer, length, "is_episode" in answer)
+        failed, is_episode = "error" in answer, "is_episode" in answer
+        is_cut_off = not (failed or is_episode) and was_cut_off(whole)
+        return Entry(sample, own_id is not None, digest(answer), failed, length, is_episode, is_cut_off)
 
     def _optional_match(self, own_id: str | None, asked: str | list[Message], ideal: object) -> Sample | None:
         """For a row that is complete by itself. Looking it up also marks its question as answered."""
@@ -253,6 +262,16 @@ class Recorded:
                 asked = self._table.own_or_default("input", row, as_input) or split_messages(row)[0]
                 return (known or self._lookup.find_by_question(own_id, asked)).field(name)
             raise
+
+
+def _check_ideal(ideal: object, known: Sample, place: str) -> None:
+    """For a row that has only an id. Its column "answer" may well be the model's, which would then always be right."""
+    own, of_data = ({text.strip().casefold() for text in alternatives(each)} - {""} for each in (ideal, known.ideal))
+    if own and of_data and own.isdisjoint(of_data):
+        raise EvalspecError(
+            f'{place}: the row has an ideal of its own, and the spec\'s data has another for the id "{known.id}" '
+            f"({known.place}). Rename that column, or name it in data.fields.ideal if its ideals are meant."
+        )
 
 
 def _group_of(group: Field, row: Row) -> Any:

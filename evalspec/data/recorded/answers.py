@@ -9,6 +9,7 @@ from evalspec.data.fields import Field, Row, as_messages, as_shown, is_list_of_o
 from evalspec.data.recorded import episodes
 from evalspec.data.recorded.chats import has_further_turns, through_last_question
 from evalspec.data.table import RowError, optional
+from evalspec.models.apis.base import CUT_SHORT, meaning_of
 from evalspec.support.templating import UnknownName, cell_of, find_column
 
 _MESSAGES = Field("messages", None, defaults=["messages", "traj"])
@@ -22,6 +23,7 @@ _DEEPRESEARCH_ENDINGS = {
 } | {ending: ending for ending in ("answer", "answer not found", "truncated", "refusal", "malformed_call")}
 # How tables spell a cell that is not set.
 _NO_ERROR = ("", "false", "no", "0", "0.0", "none", "null", "nan", "n/a", "na", "-", "[]", "{}")
+_FINISH_REASONS = ("finish_reason", "stop_reason", "done_reason", "termination")
 _GAVE_UP = ("No answer found.", "No answer found after 2h30mins")
 
 
@@ -91,6 +93,13 @@ def answer_of(
     if not reply and chat and chat[-1]["role"] == "tool" and has_further_turns(chat):
         answer["is_episode"] = True
     return answer
+
+
+def was_cut_off(row: Row) -> bool:
+    """By the server's own word for it, such as length."""
+    return any(
+        meaning_of(_cell(row, name)) in ("truncated", CUT_SHORT) for name in _FINISH_REASONS if find_column(row, name)
+    )
 
 
 def _cell(row: Row, name: str) -> str:

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     failed: bool
     prompt_length: int | None  # how many of its messages are the prompt, if that is known
     is_episode: bool
+    is_cut_off: bool  # by its finish reason, which `content` does not cover
 
 
 def rollouts_of(paths: list[Path]) -> list[list[Path]]:
