@@ -23,9 +23,12 @@ _FLOAT = re.compile(rf"[+-]?(?:{_WHOLE}\.?|{_WHOLE}?\.{_DIGITS})(?:[eE][+-]?{_DI
 _SWEEP_FUNCTION = re.compile(r"(?:range|choice|sort|shuffle|int|float|str)\(.*\)")
 _QUOTED = re.compile(r"""\s*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")""", re.DOTALL)
 # Hydra's parser refuses these outside quotes, so they pass through it in disguise.
-_REFUSED = re.compile(r"[^\x00-\x7f]|[=#&~!<>^;`]|(?<=\w)'(?=\w)")
+_REFUSED = re.compile(r"[^\x00-\x7f]|[=#&~!<>^;`\n]|(?<=\w)'(?=\w)")
 _HEADERS = re.compile(r"\A([+~]*(?:model|judge|checks|agent)\b.*?\bheaders\b[^=:]{0,100}[=:]).*", re.DOTALL)
 _DISGUISED = re.compile(r"Zq([0-9a-f]+)qZ")
+# A shell passes \n on as two characters, and a stop text of those would never end a reply.
+_OF_LINE_BREAKS = ("stop", "until", "delimiter", "separator")
+_TYPED_LINE_BREAK = re.compile(r"(?<!\\)\\n")
 
 
 def listed(overrides: Sequence[str]) -> list[str]:
@@ -116,7 +119,8 @@ def _value(text: str, path: KeyPath) -> Any:
     """The schema says where text is wanted, so that model=1.10 stays a name and {{ q }} a template."""
     wanted = set(schema.types(schema.along(schema.leaf_of(path))[-1]))
     takes_blocks = not wanted or bool({"object", "array"} & {*wanted, *schema.types(schema.along(path)[-1])})
-    bare = text.strip()
+    meant = _TYPED_LINE_BREAK.sub("\n", text) if path[-1] in _OF_LINE_BREAKS else text
+    bare = meant.strip()
     if bare.lower() == "null":
         return None
     if _QUOTED.fullmatch(bare):
@@ -125,7 +129,7 @@ def _value(text: str, path: KeyPath) -> Any:
         takes_blocks = re.match(r"""\{\s*"?file"?\s*:""", bare) is not None
     if bare[:1] in ("[", "{") and takes_blocks and not bare.startswith("{{"):
         try:
-            return json.loads(bare)
+            return json.loads(text)
         except (ValueError, RecursionError):
             return _undisguise(_hydra(bare).value())
     if "string" not in wanted:
@@ -133,7 +137,7 @@ def _value(text: str, path: KeyPath) -> Any:
             return bare.lower() == "true"
         if _FLOAT.fullmatch(bare):
             return int(bare) if _INTEGER.fullmatch(bare) else float(bare)
-    return text.replace("\\,", ",").replace("\\=", "=")
+    return meant.replace("\\,", ",").replace("\\=", "=")
 
 
 def _hydra(text: str) -> Any:

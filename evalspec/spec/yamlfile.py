@@ -1,6 +1,7 @@
 """Reads YAML 1.2 into plain values, keeping the line of every key."""
 
 import functools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from evalspec.support import limits
 from evalspec.support.errors import EvalspecError
 
 _TAG = "tag:yaml.org,2002:"
+_HASHES = re.compile(":? ###")  # as in the marker #### before a result
 
 
 def read_text(path: Path) -> str:
@@ -33,7 +35,7 @@ def read_layer(text: str, path: Path, problems: list[str]) -> Layer:
     """The mapping in a YAML text. Repeated keys go to `problems`, so that other mistakes are still found."""
     try:
         root, yaml = _composed(text)
-        builder = _Builder(path, yaml, problems)
+        builder = _Builder(text, path, yaml, problems)
         values = None if root is None else builder.build(root, (), 0)
     except RecursionError:
         raise EvalspecError(
@@ -77,8 +79,8 @@ class _LimitedComposer(Composer):
 class _Builder:
     """Makes values from YAML's nodes. Unlike the library's constructor, it notes lines and counts expanded aliases."""
 
-    def __init__(self, path: Path, yaml: YAML, problems: list[str]) -> None:
-        self._path, self._yaml, self._problems = path, yaml, problems
+    def __init__(self, text: str, path: Path, yaml: YAML, problems: list[str]) -> None:
+        self._text, self._path, self._yaml, self._problems = text, path, yaml, problems
         self._count = 0
         self.places: dict[KeyPath, Place] = {(): Place(f"{path}:1", path.parent)}
 
@@ -121,9 +123,22 @@ class _Builder:
                 self._problems.append(
                     f'{place.text}: the key "{key.value}" is repeated from line {first}. Keep one of them.'
                 )
+            if mistake := self._slip(key, item):
+                self._problems.append(f"{place.text}: {mistake}")
             self.places[path] = place
             own[key.value] = self.build(item, path, depth + 1)
         return inherited | own
+
+    def _slip(self, key: ScalarNode, item: Any) -> str | None:
+        """Valid YAML that drops a part of what was meant."""
+        if not isinstance(item, ScalarNode) or item.style:
+            return None
+        if ":" in key.value and not item.value and not self._text.startswith(":", key.end_mark.index):
+            return f'"{key.value}" is read as a key with no value. Put a space after its colon.'
+        is_prose = not item.value or " " in item.value
+        if is_prose and _HASHES.match(self._text, (item if item.value else key).end_mark.index):
+            return f"from ### on, the value of {key.value} is read as a comment. Put it in quotes, or write one #."
+        return None
 
     def _place(self, node: Any) -> Place:
         return Place(f"{self._path}:{node.start_mark.line + 1}", self._path.parent)
