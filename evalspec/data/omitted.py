@@ -14,17 +14,17 @@ _OPTIONS_COLUMN = re.compile(r"(?i)(answer[_ ]?)?(options|choices)|(option|choic
 _LETTER = re.compile(r"\(?[A-J]\)?")
 
 
-def image_in_bytes(sample: Sample, row: FileRow) -> str | None:
-    """The column of a Parquet file."""
+def embedded_images(sample: Sample, row: FileRow) -> list[str]:
+    """The columns of a Parquet file."""
     unread = [name for name, cell in row.marks.items() if cell.fault == UNREAD_BYTES]
     if unread and PLACEHOLDER.search(str([sample.input, sample.field("choices")])):
-        return unread[0]
-    return next(iter(of_the_question([name for name, cell in row.marks.items() if cell.is_file])), None)
+        return unread
+    return of_the_question([name for name, cell in row.marks.items() if cell.is_file])
 
 
-def image_by_name(row: Row, used: frozenset[str]) -> str | None:
-    """The column that names an image's file or holds its data: URI. `used` are the casefolded ones that are read."""
-    return next((name for name in _unread(QUESTION_COLUMN, tuple(row), used) if _names_image(row.get(name))), None)
+def named_images(row: Row, used: frozenset[str] = frozenset()) -> list[str]:
+    """The columns that name an image's file or hold its data: URI. `used` are casefolded ones that are read anyway."""
+    return [name for name in _unread(QUESTION_COLUMN, tuple(row), used) if _names_image(row.get(name))]
 
 
 def options(sample: Sample, row: Row, used: frozenset[str]) -> str | None:

@@ -220,11 +220,11 @@ class Table:
     def _check_is_whole(self, sample: Sample, row: FileRow) -> None:
         """Raises RowError if the question would be asked without a part of it. Whatever gets the row may add that."""
         if not self.fields["files"].setting:
-            column = omitted.image_in_bytes(sample, row) if row.marks else None
-            if column := column or (None if self.keep_rows else omitted.image_by_name(row, self.used)):
+            images = omitted.embedded_images(sample, row) if row.marks else []
+            if images := images or ([] if self.keep_rows else omitted.named_images(row, self.used)):
                 self.has_images = True
                 if self.needs_images:
-                    cause = f'the question has an image, and nothing attaches the column "{column}"'
+                    cause = f'the question has an image, and nothing attaches the column "{images[0]}"'
                     raise RowError(self.fields["files"], UnknownName(f"{cause} (data.unattached=ask asks without it)"))
         if self.needs_options and not self.keep_rows and (column := omitted.options(sample, row, self.used)):
             cause = f'the ideal is a letter, and the question does not show the options in the column "{column}"'

@@ -46,3 +46,11 @@ def test_options_or_an_image_that_the_model_would_not_get_are_refused(project, s
 def test_a_whole_question_is_asked(project, serve, row, overrides):
     spec = project.spec([{"question": FRUIT, "answer": "B"} | row])
     assert project.json("run", spec, *model(serve(lambda request: "B")), *overrides)["metrics"]["accuracy"] == 1
+
+
+def test_init_attaches_an_image_that_a_column_names(project, serve):
+    project.write("data.jsonl", [{"question": FRUIT, "answer": "pear", "image": PIXEL}])
+    project("init", "fruit", "data.jsonl")
+    endpoint = serve(lambda request: "pear")
+    project("run", "fruit.yaml", *model(endpoint))
+    assert PIXEL in str(endpoint.requests[0].body)

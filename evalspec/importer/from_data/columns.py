@@ -11,6 +11,7 @@ from evalspec.data.fields import DEFAULT_COLUMNS, Row, as_label
 from evalspec.data.formats import read_rows
 from evalspec.data.formats.marked import marks_of
 from evalspec.data.hub import is_data_set
+from evalspec.data.omitted import named_images
 from evalspec.data.sources import locate
 from evalspec.importer import ROW_NUMBER
 from evalspec.importer.text import as_field, as_variable, quoted
@@ -104,8 +105,9 @@ class Columns:
         return [name for name in rest if name in named or is_background(name)]
 
     def images(self) -> list[str]:
-        """The columns of Parquet that hold the questions' images, and not those of a solution."""
+        """The columns that hold or name the questions' images, and not those of a solution."""
         with_files = {name for row in self.rows for name, cell in marks_of(row).items() if cell.is_file}
+        with_files.update(name for row in self.rows for name in named_images(row))
         return of_the_question([name for name in self.names if name in with_files])
 
     def note_unused(self, used: Sequence[str], *, has_questions: bool) -> None:
