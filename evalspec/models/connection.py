@@ -20,7 +20,7 @@ from evalspec.models.provider import ModelSetup
 from evalspec.models.streams import Stream
 from evalspec.support import jsonio, limits
 from evalspec.support.errors import UNTRUSTED_CERTIFICATE, EvalspecError
-from evalspec.support.secrets import SHORTEST_IN_REPLY, hidden_values, read_key, redact, url_parts
+from evalspec.support.secrets import SHORTEST_IN_REPLY, hidden_values, may_be_key, read_key, redact, url_parts
 from evalspec.support.stages import next_stage
 
 _CONNECT_SECONDS = 10
@@ -64,10 +64,11 @@ class Connection:
             raise EvalspecError(
                 f"{self._setup.place}: the URL holds a password, and an Authorization header is set too. Remove one."
             )
+        values = [value for name, value in self.headers.items() if may_be_key(name, value)]
         # Of "Bearer TOKEN", a server may echo the token alone.
-        secrets = {key or "", *own.values(), *(value.rpartition(" ")[2] for value in own.values())}
+        secrets = {key or "", *values, *(value.rpartition(" ")[2] for value in values)}
         secrets.update(url_parts(), *map(_secrets_in, urls))
-        in_errors = {secret for secret in secrets if len(secret) >= 8} | hidden_values(in_reply=False)
+        in_errors = {secret for secret in (*secrets, *own.values()) if len(secret) >= 8} | hidden_values(in_reply=False)
         in_replies = {secret for secret in secrets if len(secret) >= SHORTEST_IN_REPLY} | hidden_values(in_reply=True)
         self._secrets_in_errors, self._secrets_in_replies = _longest_first(in_errors), _longest_first(in_replies)
 

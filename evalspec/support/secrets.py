@@ -13,6 +13,8 @@ from urllib.parse import quote, quote_plus, unquote
 from evalspec.support.errors import EvalspecError
 
 SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|AUTH|AUTHORIZATION)(?![A-Z])", re.IGNORECASE)
+_ENDS_AS_SECRET = re.compile(rf"{SECRET_NAME.pattern}\Z", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]{0,15}\d{0,4}")
 _IN_URL = re.compile(r"(://)[^/\s@]{1,500}(?=@)|([?&][\w-]{0,30}(?:key|token|secret|sig)=)[^&\s\"']+", re.IGNORECASE)
 _MASKED = re.compile(r"\A\*\*\*\Z|://\*\*\*@|[?&](?:[^\s=&]+=)?\*\*\*(?:&|\Z)|[?&][\w-]+=\*\*\*|://\S*/\*\*\*")
 # Anything shorter is a placeholder such as "EMPTY", and masking it would garble ordinary words.
@@ -45,9 +47,20 @@ def read_key(variable: str, place: str) -> str:
     return key
 
 
+@functools.cache
+def _is_secret_name(name: str) -> bool:
+    return bool(SECRET_NAME.search(name))
+
+
 def keys_in(variables: Mapping[str, str]) -> set[str]:
-    found = {value.strip() for name, value in variables.items() if SECRET_NAME.search(name)}
+    found = {variables[name].strip() for name in variables if _is_secret_name(name)}
     return {key for key in found if len(key) >= _SHORTEST}
+
+
+def may_be_key(name: str, value: str) -> bool:
+    """Words, as in application/json or a link in AUTH_URL, may be part of an answer, unless they are named as a key."""
+    is_words = all(map(_WORD.fullmatch, re.split(r"[ ./:@;=,_-]", value)))
+    return not is_words or value in _read or bool(_ENDS_AS_SECRET.search(name))
 
 
 def named_keys() -> set[str]:
@@ -55,9 +68,11 @@ def named_keys() -> set[str]:
     return {key for key in _read if len(key) >= _SHORTEST} | hidden_values(in_reply=True)
 
 
-def known_keys() -> set[str]:
-    """Those that the spec names, and those in the environment."""
-    return keys_in(os.environ) | named_keys()
+def long_keys() -> set[str]:
+    """Of the spec and the environment, for a text in which a short value is likelier a word of its own."""
+    variables = {name: os.environ[name].strip() for name in os.environ if _is_secret_name(name)}
+    keys = named_keys() | {value for name, value in variables.items() if may_be_key(name, value)}
+    return {key for key in keys if len(key) >= SHORTEST_IN_REPLY}
 
 
 def hidden_values(*, in_reply: bool) -> set[str]:
@@ -169,7 +184,7 @@ def redact_urls(text: str) -> str:
 def redact(text: str) -> str:
     """A message with all known keys masked, and any credentials inside URLs."""
     in_urls = {value for value in _url_values if len(value) >= _SHORTEST}
-    return mask(redact_urls(text), known_keys() | in_urls | hidden_values(in_reply=False))
+    return mask(redact_urls(text), keys_in(os.environ) | named_keys() | in_urls | hidden_values(in_reply=False))
 
 
 def without_secrets(value: Any, path: tuple[str, ...] = ()) -> Any:
@@ -190,8 +205,7 @@ def without_secrets(value: Any, path: tuple[str, ...] = ()) -> Any:
         return "***"
     if name in ("name", "label"):
         return redact_urls(value)
-    # A short value of a variable that the spec never names is likelier a word of its own.
-    return mask(redact_urls(value), named_keys() | {key for key in known_keys() if len(key) >= SHORTEST_IN_REPLY})
+    return mask(redact_urls(value), named_keys() | long_keys())
 
 
 def is_masked(text: str) -> bool:

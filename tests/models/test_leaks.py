@@ -5,6 +5,7 @@ import json
 import pytest
 from endpoint import error
 from project import model, sums
+from scripts import stored
 
 from evalspec.support import secrets
 
@@ -32,6 +33,28 @@ def test_a_secret_in_a_body_or_a_path_is_sent_and_never_written(project, serve):
     written = [path.read_text() for path in (project.path / "runs").rglob("*") if path.is_file()]
     everything = "".join([*written, *(result.stdout + result.stderr for result in results)])
     assert "Zq7" not in everything and "Yk3" not in everything
+
+
+ORDINARY = {"Accept": "application/json", "AUTH_EMAIL": "alice@example.com", "AUTH_URL": "https://shop.example/v2"}
+SECRET = {"DB_PASSWORD": "correct-horse-battery", "AUTH_2": "Zq7abcDEF123456789xyz"}
+
+
+@pytest.mark.parametrize("source", ["headers", "OPENAI_CUSTOM_HEADERS", "environment"])
+def test_a_reply_keeps_the_plain_words_of_a_header_or_a_variable_and_loses_its_keys(project, serve, source):
+    values = ORDINARY | SECRET
+    text = " ".join(values.values())
+    project.env |= {"OPENAI_BASE_URL": serve(lambda request: text).url, "OPENAI_API_KEY": "none"}
+    block = {"name": "m"}
+    if source == "headers":
+        block["headers"] = values
+    elif source == "environment":
+        project.env |= values
+        project.write("mine.py", f"reply = lambda messages: {text!r}\n")
+        block["name"] = "python:mine:reply"
+    else:
+        project.env[source] = "\n".join(f"{name}: {value}" for name, value in values.items())
+    project("run", project.spec(sums(1), f"template: match\nmodel: {json.dumps(block)}\n"))
+    assert stored(project)[0]["reply"] == " ".join([*ORDINARY.values(), "***", "***"])
 
 
 def test_a_private_question_that_a_server_quotes_is_not_printed(project, serve):

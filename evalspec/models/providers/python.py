@@ -19,7 +19,7 @@ from evalspec.models.sampling import RequestSettings
 from evalspec.models.usage import usage_of
 from evalspec.support import jsonio
 from evalspec.support.errors import EvalspecError, RolloutError, log
-from evalspec.support.secrets import SHORTEST_IN_REPLY, known_keys, mask, redact
+from evalspec.support.secrets import long_keys, mask, redact
 from evalspec.support.usercode import describe, import_object, imports_digest, source_digest
 
 _SECONDS_TO_CANCEL = 1
@@ -146,8 +146,7 @@ def _new_messages(result: Any, prompt: list[Message], kind: type) -> list[Messag
 
 def _without_keys(value: Any) -> Any:
     """The function may have read any key in the environment, and set more just now."""
-    keys = [key for key in known_keys() if len(key) >= SHORTEST_IN_REPLY]
-    return jsonio.loads(mask(json.dumps(value), keys))
+    return jsonio.loads(mask(json.dumps(value), long_keys()))
 
 
 def _plain(value: Any) -> Any:
