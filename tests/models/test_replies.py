@@ -45,6 +45,12 @@ def test_odd_replies_are_graded_as_the_models_own(project, serve, provider):
     assert sorted(answer["reasoning"] for answer in stored(project) if "reasoning" in answer) == ["7", "7", "8"]
 
 
+def test_a_reply_of_no_tokens_and_no_finish_reason_is_asked_again(project, serve):
+    replies = [chat("", None, usage=(10, 0), refusal=None), chat("0", None, usage=(0, 0))]
+    endpoint = serve(lambda request: replies.pop(0))
+    assert project.json("run", project.spec(sums(1)), *model(endpoint))["metrics"]["accuracy"] == 1
+
+
 @needs_shared
 def test_the_real_bodies_of_llama_cpp(project, serve):
     paths = sorted((SHARED / "replies" / "llama-cpp").glob("*.json"))

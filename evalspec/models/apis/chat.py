@@ -82,7 +82,7 @@ class Chat(Api):
         message = {"role": "assistant", "content": None, **(choice.get("message") or {})}
         if not isinstance(message["content"], str | list | None):
             raise ValueError("the content is not text")
-        return parsed_reply(message, _finish_reason(choice) or _unstated_reason(body))
+        return _parsed(message, choice, body)
 
 
 class Completions(Chat):
@@ -101,7 +101,16 @@ class Completions(Chat):
         if choice.get("error") or not isinstance(choice["text"], str | None):
             raise ValueError("the choice holds no text")
         message = {"role": "assistant", "content": choice["text"]}
-        return parsed_reply(message, _finish_reason(choice) or _unstated_reason(body))
+        return _parsed(message, choice, body)
+
+
+def _parsed(message: Message, choice: Body, body: Body) -> ParsedReply:
+    reason = _finish_reason(choice) or _unstated_reason(body)
+    is_empty = not any(value for name, value in message.items() if name != "role")
+    # So OpenRouter answers, free of charge, for a host that failed or is still starting.
+    if is_empty and not reason and (body.get("usage") or {}).get("completion_tokens") == 0:
+        raise ValueError("the server wrote no token, and gave no finish reason")
+    return parsed_reply(message, reason)
 
 
 def _finish_reason(choice: Body) -> object:
