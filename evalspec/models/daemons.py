@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import Context
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -23,7 +24,8 @@ class Daemons(ThreadPoolExecutor):
 
         def call() -> None:
             try:
-                done.set_result(function(*args, **kwargs))
+                # In the thread's own context, a call would find the variables that the last one set.
+                done.set_result(Context().run(function, *args, **kwargs))
             except BaseException as error:
                 done.set_exception(error)
 

@@ -33,8 +33,14 @@ def stop_on_signals(halt: Halt) -> contextlib.AbstractContextManager[None]:
 def handled(handler: Callable[..., None]) -> Iterator[None]:
     numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
     earlier = {number: signal.signal(number, handler) for number in numbers}
+
+    def restore() -> None:
+        while earlier:
+            signal.signal(*earlier.popitem())
+
+    if hasattr(os, "fork"):
+        os.register_at_fork(after_in_child=restore)  # or a user's code could not terminate a process that it forks
     try:
         yield
     finally:
-        for number, own in earlier.items():
-            signal.signal(number, own)
+        restore()

@@ -146,6 +146,38 @@ def test_the_silence_of_a_process_that_ctrl_c_ended_is_no_answer(project):
     assert stored(project) == []
 
 
+COUNTS_ITS_CALLS = """
+import contextvars
+
+calls = contextvars.ContextVar("calls", default=0)
+
+def agent(messages):
+    calls.set(calls.get() + 1)
+    return str(calls.get())
+"""
+ENDS_A_PROCESS = """
+import multiprocessing, signal
+
+def agent(messages):
+    fork = multiprocessing.get_context("fork")
+    started = fork.Event()
+    child = fork.Process(target=lambda: (started.set(), signal.pause()))
+    child.start()
+    started.wait()
+    child.terminate()
+    child.join()
+    return str(int(child.exitcode == -signal.SIGTERM))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="forks")
+@pytest.mark.parametrize("code", [COUNTS_ITS_CALLS, ENDS_A_PROCESS], ids=["context", "signals"])
+def test_a_call_inherits_nothing_from_the_last_one_or_from_the_run(project, code):
+    project.write("mine.py", code)
+    spec = project.spec([{"input": f"Question {number}", "ideal": "1"} for number in range(6)])
+    assert project.json("run", spec, "model=python:mine:agent", "concurrency=1")["metrics"]["accuracy"] == 1
+
+
 def test_a_name_that_is_no_function_is_refused(project):
     project.write("mine.py", "value = 3\n")
     spec = project.spec(rows_for("a"), "template: judge\nmodel: python:mine:value\njudge: python:mine:absent\n")
