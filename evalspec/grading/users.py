@@ -1,6 +1,7 @@
 """A user's class or function as the template: finds it, checks what it returns, and serves the hooks of `Eval`."""
 
 import inspect
+import math
 import numbers
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
@@ -194,7 +195,8 @@ def _class_around(function: Callable[[Sample, Answer], Outcome | Awaitable[Outco
 def _as_grade(outcome: Any) -> Grade:
     """Raises an error for what is no outcome."""
     if isinstance(outcome, numbers.Real) and not isinstance(outcome, numbers.Integral):
-        outcome = Grade("", bool(outcome == 1), score=float(outcome))
+        score = 1.0 if math.isclose(outcome, 1) else float(outcome)  # ten tenths add up to less than 1
+        outcome = Grade("", score == 1, score=score)
     grade, correct = (outcome, outcome.correct) if isinstance(outcome, Grade) else (Grade("", None), outcome)
     if correct is not None and correct not in (True, False):
         raise TypeError(f"a grade must be True, False, None or a number from 0 to 1, not {correct!r}")

@@ -165,3 +165,10 @@ def test_a_grader_has_the_usual_event_loop_whose_children_can_open_their_input(p
     spec = project.spec([{"input": "q", "prediction": "a"}], "template: mine:echoes\n")
     summary = project.finish(project.start("grade", spec, "data.jsonl", "--json")).stdout
     assert json.loads(summary)["metrics"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("score", [0.9999999999999999, 1.0000000000000002])
+def test_a_score_that_only_rounding_parts_from_1_is_right(project, serve, score):
+    project.write("mine.py", f"def weighed(sample, answer):\n    return {score}\n")
+    summary = project.json("run", project.spec(sums(1), "template: mine:weighed\n"), *model(serve(add)))
+    assert (summary["metrics"]["accuracy"], summary["metrics"]["score"]) == (1, 1)
