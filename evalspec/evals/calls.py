@@ -1,7 +1,7 @@
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from evalspec.core.records import Answer, Grade, Prompt, Sample
+from evalspec.core.records import Answer, Grade, Message, Prompt, Sample
 from evalspec.data.fields import as_data
 from evalspec.grading.asking import Asking
 from evalspec.grading.eval import Eval
@@ -38,11 +38,7 @@ class Calls(Eval):
             self._reads_text = provider_of(settings.model) == "python"
 
     def on_sample(self, sample: Sample) -> None:
-        expected, functions = self._expected(sample), _functions(sample)
-        if not self._is_bfcl and any(calls.function_for(call, functions) is None for call in expected):
-            raise ValueError(
-                "the ideal expects a function that the row does not offer (grading.compat: bfcl allows it)"
-            )
+        self._expected(sample, _functions(sample))
 
     def grade(self, sample: Sample, answer: Answer) -> Grade:
         if self._reader.grading.truncated == "wrong" and answer.termination == "truncated":
@@ -58,7 +54,7 @@ class Calls(Eval):
         if self._has_turns:  # only the last reply is the answer
             last_question = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=-1)
             messages = messages[last_question + 1 :]
-        listed = [call for message in messages for call in message.get("tool_calls") or ()]
+        listed = [call for message in messages for call in _calls_of(message)]
         if not listed and self._reads_text:
             return calls.calls_in_text(code_of(answer.text))
         return [calls.read_call(call) or Call("", None) for call in listed]
@@ -66,7 +62,8 @@ class Calls(Eval):
     def _grade_calls(self, sample: Sample, answer: Answer, made: list[Call]) -> Grade:
         if answer.termination == "malformed_call":
             return Grade(answer.id, False, "the model's call is malformed", vote="")
-        expected, functions = self._expected(sample), _functions(sample)
+        functions = _functions(sample)
+        expected = self._expected(sample, functions)
         # To BFCL, all that it cannot read as a call is none.
         if not made and not self._is_bfcl and (cause := self._why_not_declined(answer, functions)):
             written = unparsed_call(answer.reply, "") if expected and self._is_recorded else None
@@ -89,8 +86,9 @@ class Calls(Eval):
             return "the reply tries a call in its text, and makes none"
         return None
 
-    def _expected(self, sample: Sample) -> list[calls.Expected]:
-        return calls.read_expected(as_data(sample.ideal)) if self.needs_ideal else []
+    def _expected(self, sample: Sample, functions: list[calls.Function]) -> list[calls.Expected]:
+        expected = calls.read_expected(as_data(sample.ideal)) if self.needs_ideal else []
+        return expected if self._is_bfcl else [_as_offered(call, functions) for call in expected]
 
 
 class _Offering(Asking):
@@ -100,6 +98,28 @@ class _Offering(Asking):
 
 def _functions(sample: Sample) -> list[calls.Function]:
     return calls.read_functions(as_data(sample.field("tools")))
+
+
+def _calls_of(message: Message) -> Sequence[object]:
+    """A recorded message of Anthropic's API has them among its parts."""
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    in_parts = [part for part in parts if isinstance(part, dict) and part.get("type") == "tool_use"]
+    return message.get("tool_calls") or in_parts
+
+
+def _as_offered(call: calls.Expected, functions: list[calls.Function]) -> calls.Expected:
+    """Raises ValueError if no right call could meet it."""
+    if not (function := calls.function_for(call, functions)):
+        raise ValueError("the ideal expects a function that the row does not offer (grading.compat: bfcl allows it)")
+    for name, values in call.allowed.items():
+        if name not in function.parameters.get("properties", {}) and calls.OPTIONAL not in values:
+            raise ValueError(f'the ideal expects "{name}", which is no parameter of {function.name}')
+    for name in function.parameters.get("required") or ():
+        if name not in call.allowed:
+            raise ValueError(f'the ideal allows no value for "{name}", which {function.name} requires')
+    if array := next(calls.bare_arrays(call.allowed, function.parameters), None):
+        raise ValueError(f'"{array}" is an array, so each of its allowed values is a list, as in [["a", "b"]]')
+    return calls.allowing_null(call, function)
 
 
 def _conflicts(spec: Spec) -> Iterator[str]:

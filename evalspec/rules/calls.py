@@ -2,11 +2,11 @@
 
 import ast
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from evalspec.rules.folding import folded
+from evalspec.rules.folding import folded, folded_by_bfcl
 from evalspec.rules.tags import Call, tagged_calls
 from evalspec.support.jsonio import loads
 
@@ -204,6 +204,32 @@ def function_for(expected: Expected, functions: Sequence[Function]) -> Function 
     return next((function for function in functions if sent_name(function.name) == sent_name(expected.name)), None)
 
 
+def allowing_null(expected: Expected, function: Function) -> Expected:
+    """Where a parameter may be left out and its schema has null, that is how a model often leaves it out."""
+    allowed = dict(expected.allowed)
+    for name, schema in function.parameters.get("properties", {}).items():
+        values = allowed.get(name, [OPTIONAL])
+        if OPTIONAL in values and type(None) in _declared_types(schema):
+            allowed[name] = [*values, None]
+    return Expected(expected.name, allowed)
+
+
+def bare_arrays(allowed: Mapping[str, Any], schema: Schema) -> Iterator[str]:
+    """The arrays, at any depth, whose items stand where the list of allowed arrays belongs."""
+    for name, inner in (schema.get("properties") or {}).items():
+        if not isinstance(values := allowed.get(name), list) or not isinstance(inner, dict):
+            continue
+        item_types = _declared_types(inner.get("items"))
+        is_array = set(_declared_types(inner)) - {type(None)} == {list}
+        given_types = {type(value) for value in values if value != OPTIONAL}
+        if is_array and list not in given_types and given_types.intersection(item_types):
+            yield name
+        for value in values:
+            for each in value if isinstance(value, list) else [value]:
+                if isinstance(each, dict):
+                    yield from bare_arrays(each, inner["items"] if item_types else inner)
+
+
 def _call_mistake(call: Call, expected: Expected, functions: Sequence[Function], fold: Fold) -> str | None:
     # A few of BFCL's rows have another name in the ideal, and its checker then takes the only function on offer.
     function = functions[0] if len(functions) == 1 else function_for(expected, functions)
@@ -277,6 +303,8 @@ def _is_same(value: Any, option: Any, fold: Fold) -> bool:
 def _is_same_item(value: Any, option: Any, fold: Fold) -> bool:
     if isinstance(value, str) and isinstance(option, str):
         return fold(value) == fold(option)
+    if isinstance(value, list) and fold is not folded_by_bfcl:  # BFCL compares an inner list as it stands
+        return _is_same(value, option, fold)
     if isinstance(value, dict) and isinstance(option, dict):
         # An object's keys have allowed values of their own.
         allowed = {key: values if isinstance(values, list) else [values] for key, values in option.items()}

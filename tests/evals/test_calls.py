@@ -161,3 +161,51 @@ def test_recorded_calls_get_the_official_flags(project, step):
     summary = project.json("grade", "bfcl", project.write("rows.jsonl", rows), "data.fields.prediction=result")
     assert {row["id"]: row["correct"] for row in project.rows(summary)} == {row["id"]: row["valid"] for row in rows}
     assert list(summary["groups"]["category"]) == ["multiple", "parallel", "parallel_multiple", "simple_python"]
+
+
+TEXTS = {"type": "array", "items": {"type": "string"}}
+NULLABLE = {"anyOf": [{"type": "string"}, {"type": "null"}]}
+FILTER = {"type": "object", "properties": {"tags": TEXTS}}
+FIND = {"name": "find", "parameters": {"properties": {"tags": TEXTS, "unit": NULLABLE, "filter": FILTER}}}
+
+
+def graded_finds(project, cases, more=""):
+    rows = [
+        {"input": str(number), "f": [FIND], "ideal": [{"find": allowed}], "prediction": [{"find": arguments}]}
+        for number, (allowed, arguments) in enumerate(cases)
+    ]
+    return [row["correct"] for row in project.rows(project.json("grade", spec(project, rows, more), "data.jsonl"))]
+
+
+def test_null_leaves_out_a_parameter_whose_schema_has_it(project):
+    cases = [({}, {"unit": None}), ({"unit": ["km", ""]}, {"unit": None})]
+    cases += [({"unit": ["km"]}, {"unit": None}), ({}, {"unit": "km"}), ({}, {"tags": None})]
+    assert graded_finds(project, cases) == [True, True, False, False, False]
+
+
+def test_a_list_inside_an_object_is_compared_like_any_other(project):
+    allowed = {"filter": [{"tags": [["new york", "b"]]}]}
+    cases = [(allowed, {"filter": {"tags": ["New York", "b"]}}), (allowed, {"filter": {"tags": ["b", "new york"]}})]
+    assert graded_finds(project, cases) == [True, False]
+    assert graded_finds(project, cases, "grading: {compat: bfcl}") == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("ideal", "cause"),
+    [
+        ({"find": {"tags": ["a", "b"]}}, '"tags" is an array'),
+        ({"find": {"filter": [{"tags": ["a"]}]}}, '"tags" is an array'),
+        ({"find": {"units": ["km"]}}, '"units", which is no parameter of find'),
+        ({"math.add": {}}, 'no value for "x"'),
+    ],
+)
+def test_an_ideal_that_no_right_call_could_meet_is_refused(project, ideal, cause):
+    name = spec(project, [{"input": "q", "f": [ADD, FIND], "ideal": [ideal]}])
+    assert cause in project("validate", name, code=2).stderr
+
+
+def test_a_call_among_a_recorded_messages_parts_is_read(project):
+    part = {"type": "tool_use", "id": "1", "name": "math_add", "input": {"x": 1}}
+    messages = [{"role": "user", "content": "q"}, {"role": "assistant", "content": [part]}]
+    name = spec(project, [{"input": "q", "f": [ADD], "ideal": ONE, "messages": messages}])
+    assert project.json("grade", name, "data.jsonl")["metrics"]["accuracy"] == 1
