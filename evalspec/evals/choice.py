@@ -105,7 +105,7 @@ class Choice(Eval):
         if isinstance(self._options, ScoredOptions):
             return self._grade_values(answer, options, right)
         order = self._options.order(sample, options, answer.rollout)
-        letters, shown = ascii_uppercase[: len(options)], [options[position] for position in order]
+        letters, shown = ascii_uppercase[: len(options)], self._options.shown(options, order)
         letter = chosen_letter(answer.text, letters, options=shown, is_cut_off=answer.is_cut_off)
         chosen = order[letters.index(letter)] if letter else None
         grade = Grade(answer.id, chosen in right, extracted=letter, vote="" if chosen is None else str(chosen))

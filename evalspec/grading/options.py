@@ -8,7 +8,7 @@ from evalspec.data.fields import as_label
 from evalspec.data.formats import is_table
 from evalspec.grading.asking import Asking
 from evalspec.models.logprobs import Pair
-from evalspec.rules.options import depend_on_order
+from evalspec.rules.options import depend_on_order, without_letters
 from evalspec.solvers.logprob import check_input, prompt_of
 from evalspec.solvers.setup import Setup
 from evalspec.support import limits
@@ -39,6 +39,8 @@ class _Options(Asking):
 
     def _texts(self, sample: Sample) -> list[str]:
         given = sample.field("choices")
+        if isinstance(given, dict) and sorted(given) == list(ascii_uppercase[: len(given)]):
+            given = [given[letter] for letter in sorted(given)]
         if not isinstance(given, list):
             raise ValueError(f"the options are {_NOT_A_LIST.get(type(given), 'not a list')}")
         # A published list can end in an empty option, which lm-evaluation-harness scores. A blank cell is no option.
@@ -62,7 +64,7 @@ class LetteredOptions(_Options):
 
     def prompt(self, sample: Sample, rollout: int) -> Prompt:
         options = self._texts(sample)
-        shown = [options[position] for position in self.order(sample, options, rollout)]
+        shown = self.shown(options, self.order(sample, options, rollout))
         return Prompt(self._with_options(self.prompter.messages(sample), shown))
 
     def options(self, sample: Sample) -> Options:
@@ -76,7 +78,7 @@ class LetteredOptions(_Options):
         else:
             options, right = self.of(sample)
             order = self.order(sample, options, 0)
-            options, said = [options[position] for position in order], ascii_uppercase[order.index(right[0])]
+            options, said = self.shown(options, order), ascii_uppercase[order.index(right[0])]
         return [*self._with_options(sample.messages, options), {"role": "assistant", "content": said}]
 
     def order(self, sample: Sample, options: list[str], rollout: int) -> list[int]:
@@ -89,6 +91,11 @@ class LetteredOptions(_Options):
 
     def is_shuffled(self, options: list[str]) -> bool:
         return self.varies_by_rollout and not depend_on_order(options)
+
+    def shown(self, options: list[str], order: list[int]) -> list[str]:
+        """Once they are shuffled, letters that the data gave them would contradict those that they get."""
+        texts = without_letters(options) if self.is_shuffled(options) else options
+        return [texts[position] for position in order]
 
     def _with_options(self, messages: list[Message], options: list[str]) -> list[Message]:
         lines = [f"{ascii_uppercase[position]}. {option.strip()}" for position, option in enumerate(options)]
@@ -161,10 +168,11 @@ def _positions_of(ideal: Any, options: list[str], key: str) -> list[int]:
     if key == "text":
         found = [n for n, option in enumerate(options) if option == text]
         found = found or [n for n, option in enumerate(options) if option.strip() == text.strip()]
+        found = found or [n for n, option in enumerate(without_letters(options)) if option.strip() == text.strip()]
         wanted = "the text of an option"
     else:
         names = list(ascii_uppercase[:count]) if key == "letter" else list(map(str, range(count)))
-        name = text.strip().upper()
+        name = text.strip().removeprefix("(").rstrip(".)").upper()
         found = [names.index(name)] if name in names else []
         wanted = f"one of {names[0]} to {names[-1]}"
     if not found:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from string import ascii_uppercase
 
 from evalspec.rules.cues import Cues
-from evalspec.rules.options import HIDDEN_TEXT, OptionTexts
+from evalspec.rules.options import HIDDEN_TEXT, OptionTexts, without_letters
 from evalspec.rules.phrases import FOREIGN_IS_RIGHT, FOREIGN_WRONG, LETTERED_NOUNS, SECOND_THOUGHTS
 from evalspec.rules.text import as_typed, in_spaced_word
 
@@ -35,13 +35,26 @@ _REVISES = re.compile(rf"{SECOND_THOUGHTS}|\b(?:therefore|thus|hence)\b|[.\n] ?s
 _SUPPOSES = re.compile(
     r"\b(?:if|whether|suppose|assume|maybe|perhaps|might|first|initially)\b[^.\n]*\Z|如果|假设", re.I
 )
-_CONDITION_BEFORE = re.compile(r"\b(?:if|unless|when|otherwise|had|were|suppos\w+|in that case)\b|如果|若|假设", re.I)
+_CONDITION_BEFORE = re.compile(
+    r"\b(?:if|unless|when|otherwise|had|were|suppos\w+|in that case)\b|如果|若|假设"
+    r"|\b(?:tempting|second.best|next.best) (?:answer|option|choice)",
+    re.I,
+)
 _CONDITION_AFTER = re.compile(r"\b(?:if|unless|when|provided|assuming|only (?:for|in|at|under|with|where))\b", re.I)
 _CONCLUDES = re.compile(r"\A\W*(?:the )?(?:correct )?answer ?:|\bfinal\b|\\boxed|<answer>", re.I)
 _SECOND_THOUGHTS = re.compile(SECOND_THOUGHTS, re.I)
 _SENTENCE_BREAK = re.compile(r"[.!?](?: |\Z)|[\n。]")
 # Where an answer that is given in words may end.
-_ENDS_ANSWER = re.compile(r"[.!](?= |\n|\Z)|[\n。]|</|,? (?:because|since|as|which)\b|\Z")
+_ENDS_ANSWER = re.compile(r"[.!](?= |\n|\Z)|[\n。]|</|,? (?:because|since|as|which)\b|, \w+:|\Z")
+# What stands around an option's text where a sentence gives it as the answer: "It's Paris." or "Paris is the one."
+_BEFORE_TEXT = re.compile(r"(?:\A|(?:\b(?:is|are|was|were|be|it's|that's)|:)\s+)(?:the |an? )?\Z", re.I)
+_AFTER_TEXT = re.compile(r" ?(?:[.!,;(\n。✅]|[-—] |\Z|because\b|(?:is|are|was|were) (?:the|correct)\b)")
+# It ends before the letter of "The capital is B. Paris." or "It is Paris (B)."
+_FIRST_SENTENCE = re.compile(
+    r"[^.!?\n]{0,200}\b(?:is|are|was|were):?\s+"
+    rf"(?:[^.\n(]{{2,60}} \((?:[Oo]ption )?(?=[A-Z]\))|(?:[Oo]ption )?\(?(?=[A-Z][.):] {HIDDEN_TEXT}))"
+)
+_CLOSES_SENTENCE = re.compile(rf"\)?(?:[.:]? {HIDDEN_TEXT})?+(?:\.\s|\n|\.?\Z)(?!\s*(?:However|But)\b)")
 _RUN_OF_LETTERS = re.compile(r"(?=[A-J]{2})A?B?C?D?E?F?G?H?I?J?(?=\)?\.?(?:\n|\Z))")
 
 # What shows that a letter is no option at all.
@@ -92,6 +105,7 @@ _LISTS_ANOTHER = re.compile(rf"\)?{_AND_OR}\(?[A-J]\)? (?:are|both|remain)\b")
 # What shows that a reply goes through the options.
 _LINE_START = re.compile(r"(?:\A|\n)(?:[-• ]*|\d\. )(?P<option>Option )?[(\[]?\Z")
 _LABELS_A_LINE = re.compile(r"[.):\]]| ?\n| [-—(]|,? (?:because|since)\b")
+_ENDS_IN_HEADING = re.compile(r"\n.*[:?]\n[-•\s]*\Z")
 _MOVES_ON = re.compile(r"\b(?:now|next|and|then|for),? (?:option )?\(?\Z", re.I)
 
 # What shows that a letter which is merely mentioned was not chosen.
@@ -127,7 +141,8 @@ def choice(text: str, letters: str = _USUAL_LETTERS, *, options: Sequence[str] =
     `letters` are the capitals that name an option, and `options` the texts that they stand for, if those are known.
     The result is "" where the reply commits to none. One that is cut off commits to none that it merely mentions.
     """
-    cues = _readable(text, OptionTexts([_without_markup(as_typed(option)) for option in options]), is_cut_off)
+    texts = OptionTexts([_without_markup(as_typed(option)) for option in without_letters(options)])
+    cues = _readable(text, texts, is_cut_off)
     after_statement, after_suggestion = set(cues.statements), cues.suggestions()
     stated = suggested = None
     mentions = []
@@ -150,6 +165,8 @@ def choice(text: str, letters: str = _USUAL_LETTERS, *, options: Sequence[str] =
     chosen = stated or suggested
     if not chosen and mentions:
         chosen = _opening(mentions) if is_cut_off else _implied(mentions)
+    if not chosen and not is_cut_off and (lettered := _with_letter_for_text(cues.text, texts)):
+        return choice(lettered, letters)
     if not chosen or chosen[0].upper() not in letters or _is_one_of_several(chosen):
         return ""
     return chosen[0].upper()
@@ -184,6 +201,21 @@ def _answer_at(text: str, start: int, options: OptionTexts, is_cut_off: bool) ->
                 return " or ".join(ascii_uppercase[position] for position in named), end
     run = _RUN_OF_LETTERS.match(text, start)
     return (" ".join(run[0]), run.end()) if run else None
+
+
+def _with_letter_for_text(text: str, options: OptionTexts) -> str | None:
+    """For a reply that speaks of only one option, and gives its text as the answer in a sentence."""
+    if not (named := options.only_one_in(text)):
+        return None
+    position, places = named
+    given = (found for found in places if _BEFORE_TEXT.search(_before(found)) and _AFTER_TEXT.match(text, found.end()))
+    if not (found := next(given, None)):
+        return None
+    letter, rest = f"({ascii_uppercase[position]})", text[found.end() :]
+    is_step = any(map(str.isdecimal, found[0])) and any(map(str.isdecimal, rest))  # of a calculation that goes on
+    if is_step or _SECOND_THOUGHTS.search(rest) or _GIVES_UP.search(rest):
+        return None
+    return text[: found.start()] + letter + rest.removeprefix(f" {letter}")
 
 
 def _without_markup(text: str) -> str:
@@ -247,8 +279,9 @@ def _implied(mentions: list[re.Match[str]]) -> re.Match[str] | None:
     labels = list(filter(_labels_a_line, mentions))
     if len(labels) == 1 and labels[0].start() <= 1 and _may_be_chosen(labels[0]):
         return labels[0]
-    # Lines that open with letters in rising order go through the options.
-    listed = {found.start() for pair in pairwise(labels) if pair[0][0] < pair[1][0] for found in pair}
+    if _answers_at_once(mentions):
+        return mentions[0]
+    listed = {found.start() for pair in pairwise(labels) if _go_through_options(*pair) for found in pair}
     if _breaks_off_among_options(mentions):
         return None
     gave_up = max((found.end() for found in _GIVES_UP.finditer(text)), default=None)
@@ -259,6 +292,21 @@ def _implied(mentions: list[re.Match[str]]) -> re.Match[str] | None:
         if gave_up is None or (found.start() > gave_up and _ENDS_CLAUSE.match(text, found.end())):
             return found
     return None
+
+
+def _answers_at_once(mentions: list[re.Match[str]]) -> bool:
+    """Whether the first sentence ends in an option with its text, and the rest only explains the others."""
+    first, text = mentions[0], mentions[0].string
+    sentence = _FIRST_SENTENCE.match(text)
+    closing = [found for found in mentions if _CLOSES_SENTENCE.match(text, found.end())]
+    if not sentence or sentence.end() != first.start() or closing != [first]:
+        return False
+    return _may_be_chosen(first) and not (_is_supposed(first) or _REVISES.search(text) or _GIVES_UP.search(text))
+
+
+def _go_through_options(one: re.Match[str], following: re.Match[str]) -> bool:
+    """Lines that open with letters in rising order do, unless a heading such as "The others:" parts them."""
+    return one[0] < following[0] and not _ENDS_IN_HEADING.search(one.string, one.end(), following.start())
 
 
 def _labels_a_line(found: re.Match[str]) -> bool:

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 HIDDEN_TEXT = "\ufffc"
 
 _LONE_LETTER = re.compile(r"\b[A-Z]\b|\([a-z]\)")
-_LABEL = re.compile(r"\(?([A-Z])[.):] ")
+_LABELLED = re.compile(r"\s*[(（]?(?P<letter>[A-Za-z])[.):．）：、]\s*(?P<text>\S.*)", re.DOTALL)
 _AFTER_LABEL = r"\b{letter}(?:\)|[.:]| -|(?= \()) \(?"
 _BY_POSITION = re.compile(
     r"""\b(?:all|none|both|neither|any|either|each|of|the)\ (?:(?:option|choice|answer|statement)s?\ )?
@@ -52,16 +52,32 @@ class OptionTexts:
         """Whether an answer that stops short could have become more than one option's text."""
         return sum(folded.startswith(_bare(answer).casefold()) for folded in self._folded) > 1
 
+    def only_one_in(self, reply: str) -> tuple[int, list[re.Match[str]]] | None:
+        """The position of the only option whose text the reply has as whole words, and where it has it."""
+        named = []
+        for position, option in enumerate(self.texts):
+            words = re.escape(option.rstrip("."))
+            if words and (found := list(re.finditer(rf"(?<![\w-]){words}(?!\w|[.,]\d)", reply, re.IGNORECASE))):
+                named.append((position, found))
+        return named[0] if len(named) == 1 else None
+
     def hidden_in(self, reply: str) -> str:
         """The reply with these hidden, so that neither their letters nor their words are taken for its own."""
         lettered = zip(ascii_uppercase, self.texts, strict=False)
         for letter, option in sorted(lettered, key=lambda pair: -len(pair[1])):
-            label = _LABEL.match(option)  # data may repeat the letter
-            text = (option[label.end() :] if label and label[1] == letter else option).rstrip(".")
+            text = option.rstrip(".")
             if text in reply and len(_bare(text)) >= 2:
                 before = r"(?<!\w)" if _LONE_LETTER.search(text) else _AFTER_LABEL.format(letter=letter)
                 reply = _hide(reply, text, re.compile(rf"{before}\Z"))
         return reply
+
+
+def without_letters(options: Sequence[str]) -> list[str]:
+    """Data may have the letters in its texts, as in "A. Mars". Only if all do is none an initial, as in "B. Obama"."""
+    labelled = [found for option in options if (found := _LABELLED.match(option))]
+    if [found["letter"].upper() for found in labelled] != list(ascii_uppercase[: len(options)]):
+        return list(options)
+    return [found["text"] for found in labelled]
 
 
 def _bare(text: str) -> str:
@@ -81,7 +97,8 @@ def _hide(reply: str, text: str, before: re.Pattern[str]) -> str:
 def depend_on_order(options: Sequence[str]) -> bool:
     """Whether one refers to others by their letters or their place, as "Both A and B" and "All of the above" do."""
     letters = set(ascii_uppercase[: len(options)])
-    return any(_BY_POSITION.search(option.strip()) or _names_letters(option.strip(), letters) for option in options)
+    texts = map(str.strip, without_letters(options))
+    return any(_BY_POSITION.search(text) or _names_letters(text, letters) for text in texts)
 
 
 def _names_letters(option: str, letters: set[str]) -> bool:

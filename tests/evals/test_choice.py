@@ -49,6 +49,9 @@ def test_options_follow_the_input_and_only_their_letters_can_be_chosen(project, 
 @pytest.mark.parametrize(
     ("key", "options", "ideals"),
     [
+        ("letter", PETS, ["(B)", "b)", "B."]),
+        ("letter", {"B": "dog", "A": "cat"}, ["B"]),
+        ("text", ["A. cat", "B. dog"], ["B. dog", "dog"]),
         ("index", PETS, [1, "1", 1.0, [0, 1]]),
         ("text", ["B", " dog\n", "A"], ["dog", ["A", "dog"]]),
         ("text", [2, 0, 1], [0, "0"]),
@@ -75,7 +78,7 @@ def test_the_key_says_what_the_ideal_is(project, key, options, ideals):
         (row(True), "key: index", '"true" is not one of 0 to 2'),
         (row("Dog"), "key: text", "is not the text of an option"),
         (row(options="cat, dog"), "", "text, not a list"),
-        (row(options={"A": "cat"}), "", "an object, not a list"),
+        (row(options={"text": PETS}), "", "an object, not a list"),
         (row(options=["cat", None, "eel"]), "", "option 2 is null"),
         (row(options=["cat", " ", "eel"]), "", "option 2 is empty"),
         (row("A", ["cat"]), "", "2 to 26 options, and this one has 1"),
@@ -190,6 +193,21 @@ def test_options_that_refer_to_others_keep_their_order(project, serve):
 def test_an_options_text_is_read_in_the_order_that_was_shown(project, serve):
     spec = write(project, [row()], "choice: {shuffle: true}\nrollouts: 6")
     assert project.json("run", spec, *model(serve(lambda request: "Answer: dog")))["metrics"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("form", ["{}. {}", "({}){}", "{}) {}"])
+def test_the_datas_own_letters_are_not_shuffled_with_the_options(project, serve, form):
+    lettered = list(map(form.format, "ABC", PETS))
+    server = serve(lambda request: letter_of("dog", request))
+    spec = write(project, [row(options=lettered)], "choice: {shuffle: true}\nrollouts: 6")
+    assert project.json("run", spec, *model(server))["metrics"]["accuracy"] == 1
+    assert len({letter_of("dog", request) for request in server.requests}) > 1
+
+
+def test_an_options_text_is_read_without_the_datas_own_letter(project, serve):
+    server = serve(lambda request: "It's the dog.")
+    spec = write(project, [row(options=["A. cat", "B. dog"]), row(options=["E. coli", "B. dog"])])
+    assert [each["correct"] for each in project.rows(project.json("run", spec, *model(server)))] == [True, False]
 
 
 def test_a_cut_off_reply_counts_only_for_what_it_stated(project, serve):

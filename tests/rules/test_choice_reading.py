@@ -35,6 +35,8 @@ PLANETS = ["Mars", "Jupiter", "Venus", "Saturn"]
         ("Answer: (B) Jupiter, not (D) Saturn.", "B"),
         ("Answer: \\boxed{B}, \\boxed{B}", "B"),
         ("Answer: (C) Both (A) and (B)", "C"),
+        ("Answer: B. The second best answer is D.", "B"),
+        ("Answer: B\n\nA tempting answer is D, which has rings.", "B"),
     ],
 )
 @pytest.mark.parametrize("options", [PLANETS, []], ids=["with-texts", "without"])
@@ -62,6 +64,7 @@ def test_the_last_stated_letter_counts_if_it_is_one_and_has_no_condition(reply, 
         ("Answer: A and B", ["hot", "wet", "A and B"], "C"),
         ("Answer: C. A and B", ["hot", "wet", "A and B"], "C"),
         ("The answer is B. Rome is older.", ["A. Oslo", "B. Rome"], "B"),
+        ('{"answer": "Jupiter", "why": "Mars is small"}', PLANETS, "B"),
         ("I think of John C. Calhoun here.", ["John C. Calhoun", "Clay", "Polk"], ""),
         ("$\\boxed{x = 2}$", ["x = 1", "$x=2$"], "B"),
         ("Answer: -5", ["5", "-5"], "B"),
@@ -72,6 +75,51 @@ def test_the_last_stated_letter_counts_if_it_is_one_and_has_no_condition(reply, 
 )
 def test_an_answer_that_is_one_options_text_chooses_it(reply, options, chosen):
     assert choice(reply, "ABCD"[: len(options)], options=options) == chosen
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "chosen"),
+    [
+        ("It's Jupiter.", PLANETS, "B"),
+        ("The largest planet is **Jupiter**. It is a gas giant.", PLANETS, "B"),
+        ("Jupiter is the largest.", PLANETS, "B"),
+        ("Jupiter\n\nIt has 95 moons.", PLANETS, "B"),
+        ("Answer: Jupiter (a gas giant)", PLANETS, "B"),
+        ("No, it does not.", ["Yes", "No"], "B"),
+        ("The statement is false (B).", ["True", "False"], "B"),
+        ("10 and 5 are added, and the sum is 15.", ["12", "15"], "B"),
+        ("It is not Jupiter.", PLANETS, ""),
+        ("I don't think it is Jupiter.", PLANETS, ""),
+        ("Jupiter is the wrong answer.", PLANETS, ""),
+        ("Could it be Jupiter?", PLANETS, ""),
+        ("It is Jupiter, or else Saturn.", PLANETS, ""),
+        ("It is Jupiter. Wait, it is Neptune.", PLANETS, ""),
+        ("It is larger than Mars.", PLANETS, ""),
+        ("No idea.", ["Yes", "No"], ""),
+        ("No, I don't know.", ["Yes", "No"], ""),
+        ("That is not true.", ["True", "False"], ""),
+        ("The sum is 12. Doubling it gives 24.", ["12", "15"], ""),
+        ("The sum is 12.5.", ["12", "15"], ""),
+        ("The sum is -12.", ["12", "15"], ""),
+    ],
+)
+def test_a_sentence_may_give_the_only_option_that_the_reply_names(reply, options, chosen):
+    assert choice(reply, "ABCD"[: len(options)], options=options) == chosen
+
+
+@pytest.mark.parametrize(
+    ("reply", "chosen"),
+    [
+        ("The largest is **B. Jupiter**.\n\nMars (A) is small, and Saturn (D) comes second.", "B"),
+        ("The largest is Jupiter (B). Option A is a small one.", "B"),
+        ("**A. Mars**\n\nThe others:\n- B. Jupiter is a giant\n- C. Venus is hot\n- D. Saturn is a giant", "A"),
+        ("One candidate is A. Mars. However, it is small. B fits better.", "B"),
+        ("One candidate is A. Mars. It is small. That leaves B.", "B"),
+        ("A. Mars\nIt is small.\nB. Jupiter\nIt is large.", ""),
+    ],
+)
+def test_remarks_on_the_other_options_do_not_overrule_the_opening_answer(reply, chosen):
+    assert choice(reply, "ABCD", options=PLANETS) == chosen
 
 
 @pytest.mark.parametrize(
