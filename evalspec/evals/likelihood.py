@@ -53,10 +53,11 @@ class Likelihood(Eval):
     def grade(self, sample: Sample, answer: Answer) -> Grade:
         assert answer.logprobs and answer.greedy
         [logprob], [tokens] = answer.logprobs, answer.tokens or [0]
+        moved = sample.question.removeprefix(sample.question.rstrip())  # white space, which is scored with the ideal
         counts = {
             "perplexity": [logprob],
             "token_perplexity": [logprob, tokens],
-            "bits_per_byte": [logprob, len(_continuation(sample).encode())],
+            "bits_per_byte": [logprob, len((moved + _continuation(sample)).encode())],
         }
         return Grade(answer.id, answer.greedy[0], counts=counts)
 

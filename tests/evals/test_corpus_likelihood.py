@@ -28,3 +28,9 @@ def test_log_probabilities_are_pooled_over_tokens_and_over_bytes(project, serve)
         mark.unlink()
     metrics = project.json(*command)["metrics"]
     assert (metrics["token_perplexity"], metrics["bits_per_byte"]) == (None, summary["metrics"]["bits_per_byte"])
+
+
+def test_a_space_that_is_scored_counts_as_a_byte_on_either_side(project, serve):
+    server = serve(Scorer(lambda before, token: VALUES.get(token, -len(token))).vllm)
+    spec = project.spec([{"input": "Count: ", "ideal": "two"}], "template: likelihood\n")
+    assert project.json("run", spec, *model(server))["metrics"]["bits_per_byte"] == approx(2 / 4 / math.log(2))
