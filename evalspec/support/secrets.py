@@ -15,7 +15,9 @@ from evalspec.support.errors import EvalspecError
 SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|AUTH|AUTHORIZATION)(?![A-Z])", re.IGNORECASE)
 _ENDS_AS_SECRET = re.compile(rf"{SECRET_NAME.pattern}\Z", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]{0,15}\d{0,4}")
-_IN_URL = re.compile(r"(://)[^/\s@]{1,500}(?=@)|([?&][\w-]{0,30}(?:key|token|secret|sig)=)[^&\s\"']+", re.IGNORECASE)
+# Azure Functions calls its key "code".
+_KEY_PARAMETER = r"[\w-]{0,30}(?:key|token|secret|password|sig|signature)=|code=(?=[^&\s]{20})"
+_IN_URL = re.compile(rf"(://)[^/\s@]{{1,500}}(?=@)|([?&](?:{_KEY_PARAMETER}))[^&\s\"']+", re.IGNORECASE)
 _MASKED = re.compile(r"\A\*\*\*\Z|://\*\*\*@|[?&](?:[^\s=&]+=)?\*\*\*(?:&|\Z)|[?&][\w-]+=\*\*\*|://\S*/\*\*\*")
 # Anything shorter is a placeholder such as "EMPTY", and masking it would garble ordinary words.
 _SHORTEST = 8
@@ -45,6 +47,13 @@ def read_key(variable: str, place: str) -> str:
         raise EvalspecError(f"{place}: {variable} holds a line break or a non-ASCII character. Paste the key again.")
     _read.add(key)
     return key
+
+
+def read_address(variable: str) -> str:
+    """The URL in an environment variable, or no text. From now on, a token in its path is masked."""
+    url = os.environ.get(variable, "").strip().rstrip("/")
+    _hide_in_path(url, variable, url)
+    return url
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 from evalspec.models.provider import ModelSetup
 from evalspec.models.providers.compatible import Compatible
+from evalspec.support.secrets import read_address
 
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
@@ -15,7 +16,7 @@ class Openai(Compatible):
         # The environment's key, organisation, project and headers are not for a server that the spec names.
         self._uses_environment = not self.urls
         if self._uses_environment:
-            self.urls = [(os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1").rstrip("/")]
+            self.urls = [read_address("OPENAI_BASE_URL") or "https://api.openai.com/v1"]
             self.url_setting = "OPENAI_BASE_URL"
             self.key_variable = self.key_variable or "OPENAI_API_KEY"
 

@@ -1,10 +1,9 @@
 """A service that a prefix of the model's name stands for, as in anthropic:NAME."""
 
-import os
-
 from evalspec.models.provider import ModelSetup
 from evalspec.models.providers.compatible import Compatible
 from evalspec.support import services
+from evalspec.support.secrets import read_address
 
 
 class Service(Compatible):
@@ -20,7 +19,7 @@ class Service(Compatible):
 
 
 def _address(service: services.Service) -> str | None:
-    given = os.environ.get(service.url_env, "").strip().rstrip("/")
+    given = read_address(service.url_env)
     if not given:
         return service.url
     if "://" in given or not service.url:
