@@ -269,3 +269,9 @@ def test_llama_cpp_streams_what_it_would_have_sent_whole(project, api):
     assert whole["usage"] == streamed["usage"]
     assert (streamed["metrics"]["accuracy"], streamed["usage"]["model"]["unmetered"]) == (1, 0)
     assert len({(answer["reply"], answer["termination"]) for answer in stored(project)}) == 1
+
+
+def test_an_empty_message_after_a_response_does_not_replace_it():
+    texts = ("Let me look.", "Lima", "")
+    output = [{"type": "message", "content": [{"type": "output_text", "text": text}]} for text in texts]
+    assert APIS["responses"].read({"status": "completed", "output": output}).message["content"] == "Lima"

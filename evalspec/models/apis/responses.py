@@ -55,7 +55,8 @@ class Responses(Api):
         """As a chat message that also keeps `output`, the items to send back on the next turn."""
         output = body["output"]
         contents = [item["content"] for item in output if item["type"] == "message"]
-        parts = contents[-1] if contents else []  # earlier messages are remarks between hosted tool calls
+        said = [parts for parts in contents if any(part.get("text") or part.get("refusal") for part in parts)]
+        parts = said[-1] if said else []  # earlier messages are remarks between hosted tool calls
         thoughts = [
             part
             for item in output
