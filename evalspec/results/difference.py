@@ -15,12 +15,10 @@ from evalspec.results.pairing import Lineup, caveats, in_data_order, pair, partn
 from evalspec.stats.average import AverageKind, Part, paired_average
 from evalspec.stats.groups import GroupNames, ids_by_group
 from evalspec.stats.metrics import Measure, Metric, clusters_of, measured, with_value
-from evalspec.stats.paired import holm, questions_to_settle
+from evalspec.stats.paired import SIGNIFICANT, holm, questions_to_settle
 from evalspec.store.run import StoredRun
 from evalspec.support.errors import EvalspecError, did_you_mean
 from evalspec.support.ordering import natural_key
-
-_SIGNIFICANT = 0.05
 
 
 class Side(Struct):
@@ -40,7 +38,7 @@ class Difference(Struct):
 
     @property
     def verdict(self) -> str:
-        if self.p_value >= _SIGNIFICANT:
+        if self.p_value >= SIGNIFICANT:
             return "tied"
         return "worse" if self.difference < 0 else "better"
 

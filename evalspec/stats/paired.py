@@ -9,6 +9,7 @@ from evalspec.stats.clusters import Clusters, are_independent, effective_counts
 from evalspec.stats.intervals import Z, moments, padded_moments
 
 Z_POWER = 0.8416212335729143  # The normal distribution's 80th percentile.
+SIGNIFICANT = 0.05
 ROUNDING = 1e-12  # Thirds that cancel on paper leave a gap smaller than this.
 
 
@@ -29,8 +30,12 @@ def paired(a: Sequence[float], b: Sequence[float], clusters: Clusters = ()) -> P
         return Paired(0.0, (-1.0, 1.0), 1.0)
     found = normal_paired(differences)
     if {*a, *b} <= {0, 1} and are_independent(clusters):
-        return found._replace(p_value=_mcnemar(round(differences.get(-1, 0)), round(differences.get(1, 0))))
-    return found
+        found = found._replace(p_value=_mcnemar(round(differences.get(-1, 0)), round(differences.get(1, 0))))
+    if found.p_value < SIGNIFICANT:
+        return found
+    # The exact test is the more cautious, and the interval must not rule out a tie that the test allows.
+    low, high = found.interval
+    return found._replace(interval=(min(low, 0.0), max(high, 0.0)))
 
 
 def normal_paired(differences: Mapping[float, float]) -> Paired:

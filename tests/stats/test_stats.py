@@ -112,12 +112,19 @@ def test_scores_of_zero_and_one_get_the_exact_mcnemar_test(only_a, only_b):
     assert result.p_value == pytest.approx(stats.binomtest(only_a, only_a + only_b).pvalue)
 
 
-@pytest.mark.parametrize(("only_a", "only_b", "ties"), [(0, 0, 20), (1, 7, 13), (152, 209, 958), (0, 5, 0)])
+@pytest.mark.parametrize(("only_a", "only_b", "ties"), [(0, 0, 20), (1, 9, 13), (152, 209, 958), (0, 6, 0)])
 def test_scores_of_zero_and_one_get_bonett_and_prices_interval(only_a, only_b, ties):
     n = only_a + only_b + ties + 2
     lost, won = (only_a + 1) / n, (only_b + 1) / n
     expected = stats.norm.interval(0.95, won - lost, math.sqrt((won + lost - (won - lost) ** 2) / n))
     assert paired(*two_runs(only_a, only_b, ties)).interval == pytest.approx(tuple(np.clip(expected, -1, 1)))
+
+
+@pytest.mark.parametrize("ties", [0, 5, 100])
+def test_the_interval_holds_zero_exactly_when_the_test_allows_a_tie(ties):
+    for only_a, only_b in itertools.product(range(15), repeat=2):
+        _, (low, high), p_value = paired(*two_runs(only_a, only_b, ties))
+        assert (low <= 0 <= high) == (p_value >= 0.05), (only_a, only_b)
 
 
 def test_with_many_questions_shares_get_nearly_the_paired_t_test():
