@@ -1,4 +1,5 @@
 import argparse
+import re
 from pathlib import Path
 from typing import get_args
 
@@ -22,6 +23,7 @@ EXAMPLES = """\
   evalspec report RUN_A RUN_B --to results.tex"""
 
 _PAGES = (".html", ".htm")
+_EARLIER_PAGE = re.compile(r"<!doctype html>.*evalspec report</title>", re.DOTALL)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +41,7 @@ def main(args: argparse.Namespace) -> Exit:
     ending = args.to.suffix.lower()
     if ending not in (*_PAGES, *tables.WRITERS) or args.to.is_dir():
         raise EvalspecError(f"{args.to}: --to is not an HTML file or a table. End it in .html, .md, .csv or .tex.")
-    if ending in tables.WRITERS:
-        check_replaceable(args.to, tables.EARLIER_TABLE)
+    check_replaceable(args.to, _EARLIER_PAGE if ending in _PAGES else tables.EARLIER_TABLE)
     table = _overview(args.runs, args.average, with_texts=ending in _PAGES)
     for choice in table.choices():
         log.info(choice)

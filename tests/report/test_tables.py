@@ -234,6 +234,15 @@ def test_a_table_replaces_an_earlier_one_but_no_other_file(project, grade):
     assert all(tables.EARLIER_TABLE.match(write(taken(project))) for write in tables.WRITERS.values())
 
 
+def test_a_page_replaces_an_earlier_one_but_no_other_file(project, grade):
+    grade("m", [marked("1")])
+    mine = project.write("index.html", "<!doctype html><title>Mine</title>")
+    assert "the file exists" in project("report", "runs", "--to", "index.html", code=2).stderr
+    assert "Mine" in mine.read_text()
+    for _ in range(2):
+        project("report", "runs", "--to", "report.html")
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 @pytest.mark.parametrize("preamble", ["", r"\usepackage{booktabs}"])
