@@ -102,6 +102,24 @@ def test_a_sweep_logs_reused_runs_too(project, serve):
     assert len(endpoint.requests) == 4
 
 
+def test_a_run_on_a_part_of_the_data_replaces_no_point(project, serve):
+    pytest.importorskip("tensorboardX")
+    endpoint = serve(lambda request: "0")
+    spec = project.spec(sums(4))
+    for name in ("step-1", "step-2"):
+        project("run", spec, *model(endpoint, name), "track.tensorboard=kept")
+        project("run", spec, *model(endpoint, name), "track.tensorboard=kept", "data.where=ideal == '0'")
+    curves = in_tensorboard(project.path, "spec/accuracy")
+    assert curves.pop("checkpoints") == [(1, 0.25), (2, 0.25)]
+    assert list(curves.values()) == [[(1, 1), (2, 1)]]
+
+
+def test_models_that_differ_in_a_version_are_logged(project, serve):
+    pytest.importorskip("tensorboardX")
+    project("run", project.spec(sums(2)), "-m", *model(serve(add), "m-4.1,m-5.1"), "track.tensorboard=kept")
+    assert in_tensorboard(project.path, "spec/accuracy") == {"m-4.1": [(0, 1)], "m-5.1": [(0, 1)]}
+
+
 def test_a_trackers_failure_loses_no_result(project, serve, caplog):
     pytest.importorskip("tensorboardX")
     project.write("kept", "a file")

@@ -26,6 +26,7 @@ def curves_of(runs: list[Finished], tracker: str, target: str) -> dict[str, Poin
         series = with_detail(series, _detail(settings, summary, variant))
         with owners_in(Path(summary.path).parents[2], tracker, target) as owners:
             series = owners.claim(series, int(step), settings.model.name, summary.model)
+            series = owners.claim_part(series, summary.name, settings.data)
         # A point that another run of this command has taken would be overwritten.
         if holders.setdefault((series, summary.name, step), summary.path) != summary.path:
             series = with_detail(series, shareable("/".join(summary.path.split("/")[-2:])))
@@ -37,7 +38,9 @@ def curves_of(runs: list[Finished], tracker: str, target: str) -> dict[str, Poin
 def _checkpoints(runs: list[Finished]) -> Iterator[Checkpoint]:
     """A model with no step has a run of its own, with one point."""
     names = model_names(run.summary.model for run in runs)
-    by_name = checkpoints(dict.fromkeys(names.values()))
+    found = checkpoints(dict.fromkeys(names.values()))
+    # Unless a word such as "epoch" marks it as a step, a fraction is a version, as in gpt-4.1.
+    by_name = {name: own for name, own in found.items() if own.step == int(own.step) or checkpoints({name: None})}
     for settings, summary, _ in runs:
         name, step = names[summary.model], settings.model.step
         if step is None:

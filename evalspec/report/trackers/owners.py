@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from evalspec.report.names import with_detail
 from evalspec.report.steps import checkpoints
+from evalspec.settings.data import Data
 from evalspec.support.disk import replace_file
 from evalspec.support.jsonio import digest
 from evalspec.support.ordering import split_numbers
@@ -29,10 +30,14 @@ class _Owner(msgspec.Struct, frozen=True):
 
 
 class Owners(msgspec.Struct):
-    """Of one tracker's curves, by name and step. `moved` has the curves of training runs that found theirs taken."""
+    """Of one tracker's curves, by name and step. `moved` has the curves of training runs that found theirs taken.
+
+    `parts` has, for each curve and benchmark, the part of the data that was logged there first.
+    """
 
     steps: dict[str, dict[int, _Owner]] = {}
     moved: dict[str, str] = {}
+    parts: dict[str, str] = {}
 
     def claim(self, series: str, step: int, name: str, label: str) -> str:
         """The curve for this model's point: `series`, unless that is known to be another's."""
@@ -47,6 +52,12 @@ class Owners(msgspec.Struct):
             curve = with_detail(series, f"{_last_part(label)} {digest(name, label)[:6]}")
         self.steps.setdefault(curve, {})[step] = own
         return curve
+
+    def claim_part(self, curve: str, benchmark: str, data: Data) -> str:
+        """`curve`, unless it has this benchmark's scores on other questions."""
+        part = digest(data.config, data.split, data.where)
+        first = self.parts.setdefault(digest(curve, benchmark), part)
+        return curve if part == first else with_detail(curve, f"questions {part[:6]}")
 
     def _unused(self, series: str, training: str) -> str:
         curve = with_detail(series, _last_part(training))
