@@ -22,8 +22,8 @@ from evalspec.support.errors import EvalspecError
 from evalspec.support.jsonio import digest
 
 # Spreadsheets translate TRUE and FALSE when they save.
-_WORDS = dict.fromkeys("true t yes y 1 correct right wahr vrai verdadero vero 正确 是".split(), True)  # noqa: SIM905
-_WORDS |= dict.fromkeys("false f no n 0 incorrect wrong falsch faux falso 错误 否".split(), False)  # noqa: SIM905
+_WORDS = dict.fromkeys("true t yes y 1 correct right pass wahr vrai verdadero vero 正确 是".split(), True)  # noqa: SIM905
+_WORDS |= dict.fromkeys("false f no n 0 incorrect wrong fail falsch faux falso 错误 否".split(), False)  # noqa: SIM905
 _FEW_LABELS = 30
 
 Key = tuple[str, int]  # an answer's id and rollout

@@ -128,7 +128,7 @@ def test_a_label_sheet_hides_the_verdicts_and_reads_back_as_a_spreadsheet_saves_
     assert 0.5 < result["interval"][0] < 0.75 < result["interval"][1]
     assert f"False fails: {missed}" in project("calibrate", run, "labels.csv").stdout
 
-    project.write("labels.jsonl", [row | {"correct": "yes"} for row in rows])
+    project.write("labels.jsonl", [row | {"correct": "Pass" if row["id"] < "100" else "fail"} for row in rows])
     assert project.json("calibrate", run, "labels.jsonl")["labelled"] == 60
     other = recorded("b", "1" * 200, ids=[f"{number:03}" for number in range(200)])
     assert "another run's answer" in project("calibrate", other, "labels.jsonl", code=2).stderr
