@@ -11,6 +11,7 @@ from evalspec.data.formats.marked import UNREAD_BYTES
 from evalspec.support.images import PLACEHOLDER, QUESTION_COLUMN, is_image, of_the_question
 
 _OPTIONS_COLUMN = re.compile(r"(?i)(answer[_ ]?)?(options|choices)|(option|choice)[_ ]?[a-j\d]|[a-j]")
+_MENTION = re.compile(r"(?i)\b(?:image|picture|photo(?:graph)?|figure|diagram|chart|graph|screenshot)s?\b|图")
 _LETTER = re.compile(r"\(?[A-J]\)?")
 
 
@@ -23,8 +24,13 @@ def embedded_images(sample: Sample, row: FileRow) -> list[str]:
 
 
 def named_images(row: Row, used: frozenset[str] = frozenset()) -> list[str]:
-    """The columns that name an image's file or hold its data: URI. `used` are casefolded ones that are read anyway."""
-    return [name for name in _unread(QUESTION_COLUMN, tuple(row), used) if _names_image(row.get(name))]
+    """The columns with an image's file name or data: URI, if the row's text speaks of one. Others may only adorn it.
+
+    `used` are the casefolded columns that are read anyway.
+    """
+    columns = [name for name in _unread(QUESTION_COLUMN, tuple(row), used) if _names_image(row.get(name))]
+    texts = (str(cell) for name, cell in row.items() if name not in columns)
+    return columns if columns and any(map(_MENTION.search, texts)) else []
 
 
 def options(sample: Sample, row: Row, used: frozenset[str]) -> str | None:

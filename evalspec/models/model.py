@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalspec.core.finish_reasons import CUT_SHORT, PAUSED
 from evalspec.core.halt import Halt, Halted
 from evalspec.core.records import Origin, Reply, Request, Usage, text_of
 from evalspec.models import structured
-from evalspec.models.apis.base import CUT_SHORT, PAUSED
 from evalspec.models.faults import NO_HOST, RETRIED, ContextOverflow, Fault, Kind, PromptTooLong, UnusableReply
 from evalspec.models.pool import Pool, Server
 from evalspec.models.provider import Body, Provider

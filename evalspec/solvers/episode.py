@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from evalspec.core.finish_reasons import MALFORMED_CALL
 from evalspec.core.halt import Halt
 from evalspec.core.records import (
     NO_TOOL_USE,
@@ -22,7 +23,6 @@ from evalspec.core.records import (
     reasoning_field,
     text_of,
 )
-from evalspec.models.apis.base import MALFORMED_CALL
 from evalspec.models.faults import ContextOverflow
 from evalspec.rules.tags import Call, is_user_traffic, parser_fault, unparsed_call
 from evalspec.settings.agent import AgentSettings

@@ -3,7 +3,7 @@
 import pytest
 from project import model
 
-FRUIT = "Which is a fruit?"
+FRUIT = "Which in the picture is a fruit?"
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
 
 
@@ -40,6 +40,7 @@ def test_options_or_an_image_that_the_model_would_not_get_are_refused(project, s
         ({"options": None, "x": 1}, []),
         ({"e": "note"}, []),
         ({"image": "a pear on a tree", "solution_image": "pear.png"}, []),
+        ({"question": "Which is a fruit?", "image": "images/tree.png"}, []),
         ({"image": "tree.png"}, ["data.unattached=ask"]),
     ],
 )

@@ -4,12 +4,12 @@ from typing import Any, TypedDict
 
 import msgspec
 
+from evalspec.core.finish_reasons import CUT_SHORT, meaning_of
 from evalspec.core.records import HIDDEN, Message, Verification, alternatives, text_of
 from evalspec.data.fields import Field, Row, as_messages, as_shown, is_list_of_objects
 from evalspec.data.recorded import episodes
 from evalspec.data.recorded.chats import has_further_turns, through_last_question
 from evalspec.data.table import RowError, optional
-from evalspec.models.apis.base import CUT_SHORT, meaning_of
 from evalspec.support.templating import UnknownName, cell_of, find_column
 
 _MESSAGES = Field("messages", None, defaults=["messages", "traj"])

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from evalspec.core.finish_reasons import MALFORMED_CALL, meaning_of
 from evalspec.core.records import Message, text_of
-from evalspec.models.apis.base import MALFORMED_CALL, Api, Body, ParsedReply, meaning_of, parsed_reply
+from evalspec.models.apis.base import Api, Body, ParsedReply, parsed_reply
 from evalspec.models.faults import is_repeating
 from evalspec.models.streams import Stream
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from evalspec.core.finish_reasons import CUT_SHORT, PAUSED, meaning_of
 from evalspec.core.records import Message, text_of
-from evalspec.models.apis.base import CUT_SHORT, PAUSED, Api, Body, ParsedReply, meaning_of, parsed_reply
+from evalspec.models.apis.base import Api, Body, ParsedReply, parsed_reply
 from evalspec.models.streams import Stream
 from evalspec.support import jsonio
 

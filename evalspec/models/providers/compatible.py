@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalspec.core.finish_reasons import CUT_SHORT, MALFORMED_CALL
 from evalspec.core.records import Origin, Reply, Request, text_of
 from evalspec.models import ollama, openrouter
 from evalspec.models.apis import APIS
-from evalspec.models.apis.base import CUT_SHORT, MALFORMED_CALL
 from evalspec.models.apis.chat import is_from_ollama
 from evalspec.models.connection import Connection, check_urls, read_model_key
 from evalspec.models.faults import Fault, Kind, MalformedCall, Repeating
