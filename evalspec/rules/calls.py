@@ -312,7 +312,8 @@ def _is_same_item(value: Any, option: Any, fold: Fold) -> bool:
             any(_is_same_item(value[key], each, fold) for each in values) if key in value else OPTIONAL in values
             for key, values in allowed.items()
         )
-    return bool(value == option)
+    is_same_type = isinstance(value, bool) == isinstance(option, bool) or fold is folded_by_bfcl  # in Python, 1 is true
+    return is_same_type and bool(value == option)
 
 
 def _as_json_schema(schema: Any) -> Any:

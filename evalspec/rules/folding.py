@@ -14,12 +14,15 @@ _PROSE = re.compile(
       | _""",
     re.VERBOSE,
 )
+_ADDRESS = re.compile(r"([^\s@]++@\S+?|https?://\S+?)\.?")  # in which no mark is prose
 _GAP = re.compile(r"(?P<between_numbers>(?<=\d)(?:\s*+,[\s,]*+(?=[-+.]?\d)|\s++(?=\.?\d)))|[\s,]+")
 
 
 def folded(text: str) -> str:
     """Without case, spacing and the punctuation of prose. Signs, points, operators and gaps between digits stay."""
     plain = plain_typography(normalize(text)).casefold().replace("'", '"').replace("**", "^")
+    if address := _ADDRESS.fullmatch(plain):
+        return address[1]
     kept = _GAP.sub(lambda gap: "," if gap["between_numbers"] else "", _PROSE.sub(" ", plain))
     return kept or text.strip()  # a lone mark, such as a separator, is no prose
 
