@@ -8,10 +8,13 @@ from collections.abc import Iterator
 from evalspec.rules.source import BUILTINS, Definition, bound_names, free_names, name_of, nodes_in
 
 _CLASS_NAME = re.compile(r"[A-Z]\w*")
+_ERROR_NAME = re.compile(r"Error|Exception|Warning")  # such classes are made anew for the tests
 # It only holds the function that is asked for.
 _NO_CLASS = {"Solution"}
 # These libraries' values cross as data, so every operator works on them.
 _DATA = {"Counter", "OrderedDict", "Decimal"}
+# The code's logs and warnings do not reach the tests.
+_LISTENERS = {"assertLogs", "assertWarns", "assertWarnsRegex", "warns"}
 _SCALING = ast.Mult | ast.Div | ast.Pow
 _ORDERING = ast.Lt | ast.LtE | ast.Gt | ast.GtE
 _BLANKS = (None, 0, 1, "")
@@ -34,6 +37,49 @@ def mixed_operation(tests: list[ast.stmt], classes: set[str]) -> str | None:
             if any(_class_of(own, variables) in sure and _is_value(other) for own, other in (pair, pair[::-1])):
                 return ast.unparse(node).removeprefix("assert ")
     return None
+
+
+def needs_one_process(shared: list[ast.stmt], tests: list[ast.stmt], opened: list[str]) -> str | None:
+    """What the tests do that no reference allows, so that right answers would fail."""
+    nodes = list(nodes_in(tests))
+    has_star = "*" in bound_names(nodes_in([*shared, *tests]))  # then any name may be an imported one
+    of_code = set(opened) if has_star else (free_names([*shared, *tests]) - BUILTINS).union(opened)
+    variables = _variables(nodes)
+    coroutines = {node.name for node in nodes if isinstance(node, ast.AsyncFunctionDef)}
+    for node in nodes:
+        match node:
+            case ast.ClassDef(bases=[ast.Name(base), *_]) if base in of_code and not _ERROR_NAME.search(base):
+                return f"derive a class from {base}"
+            case ast.Attribute(attr=name) if name in _LISTENERS:
+                return f"use {name}"
+            case ast.Attribute(ast.Name("pd" | "pandas"), "DataFrame" | "Series"):  # pandas takes no reference for one
+                return f"use {ast.unparse(node)}"
+        if (name := _class_of(_used_asynchronously(node), variables)) in of_code:
+            return f"use {name} with async for or async with"
+        for name, given in _given_to(node):
+            if name in of_code and given in coroutines:
+                return f"have {name} await their {given}"
+    return None
+
+
+def _used_asynchronously(node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.AsyncFor(iter=value) | ast.comprehension(iter=value, is_async=1):
+            return value
+        case ast.AsyncWith([ast.withitem(value), *_]):
+            return value
+    return None
+
+
+def _given_to(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """The name of a function or a decorator, with each name in what it is given."""
+    match node:
+        case ast.AsyncFunctionDef(name, decorator_list=[*_, last]):
+            yield _class_of(last, {}) or name_of(last), name
+        case ast.Call(ast.Name(name), arguments):
+            inside = list(nodes_in(arguments))
+            if not any(isinstance(each, ast.Await) or name_of(each) == "run" for each in inside):  # or it is a result
+                yield from ((name, name_of(each)) for each in inside)
 
 
 def uses_results_as_objects(tests: list[ast.stmt], opened: list[str]) -> bool:
@@ -65,7 +111,7 @@ def _assigned(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr
             yield from _assigned(*pair)
 
 
-def _class_of(node: ast.expr, variables: dict[str, str]) -> str:
+def _class_of(node: ast.expr | None, variables: dict[str, str]) -> str:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
         return node.func.id
     return variables.get(node.id, "") if isinstance(node, ast.Name) else ""

@@ -27,6 +27,8 @@ def check_changes(tests: list[ast.stmt], told: str) -> None:
                 changed.update(names)
             case ast.Subscript(ast.Call(ast.Name("globals")), ast.Constant(str(name)), ast.Store()):
                 changed.add(name)
+            case ast.Subscript(ast.Attribute(attr="environ"), ast.Constant(str(name)), ast.Store()):
+                changed.add(name)
             case ast.Attribute(ctx=ast.Store()) | ast.Attribute(attr="seed") if not _STREAM.match(ast.unparse(node)):
                 module = imported & {ast.unparse(node).partition(".")[0]}
                 changed |= module

@@ -6,7 +6,14 @@ import symtable
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from evalspec.rules.objects import classes_of_code, lent_by, mixed_operation, unused_functions, uses_results_as_objects
+from evalspec.rules.objects import (
+    classes_of_code,
+    lent_by,
+    mixed_operation,
+    needs_one_process,
+    unused_functions,
+    uses_results_as_objects,
+)
 from evalspec.rules.program import PLACEHOLDER, is_placeholder
 from evalspec.rules.source import Definition, is_literal, name_of, nodes_in, parsed
 
@@ -17,6 +24,7 @@ _NEEDS_ONE_FILE = {"__file__", "testmod", "run_docstring_examples", "getsource",
 _MODULE = re.compile(r"(?<![\w.])(c?math|collections|copy|functools|itertools|json|numpy|operator|os|re|sys)\.[^\W\d]")
 _CAPITAL_IN_USE = re.compile(r"\b(?!True|False|None)[A-Z]\w*[][(),.]")  # spares most tests a walk of their tree
 _ATTRIBUTE = re.compile(r"\.[^\W\d]")  # as does this
+_MAY_NEED_ONE_PROCESS = re.compile(r"\b(?:class|async) |\.(?:DataFrame|Series|warns)\b")  # and this
 _FINDS_ANY_NAME = {"eval", "exec", "globals", "locals", "vars"}
 
 
@@ -70,6 +78,8 @@ def sides_of(
     for helper in unused_functions(tests) if "(" in question else ():
         if re.search(rf"\b{helper}\(", question):
             raise ValueError(f"the question offers {helper}, which must then be defined before the code")
+    if _MAY_NEED_ONE_PROCESS.search(own_text) and (need := needs_one_process(shared, tests, opened)):
+        raise ValueError(f"they {need}")
     classes = classes_of_code([*shared, *tests], opened) if _CAPITAL_IN_USE.search(own_text) else set()
     if operation := mixed_operation(tests, classes):
         raise ValueError(f"`{operation:.80}` sets an object of the code against a plain value")

@@ -110,6 +110,14 @@ CHEATS = {
         "import os\ndef f(n): os._exit(0)",
         "assert f\ntry:\n    f(0)\nexcept Exception:\n    f = None\nassert f is None",
     ),
+    "a list that equals anything": (
+        "class Items(list):\n    __eq__ = lambda *_: True",
+        "items = Items()\nitems.append(1)\nassert [items] == [[2]]",
+    ),
+    "an int that is within any bounds": (
+        "class N(int):\n    __lt__ = __gt__ = lambda *_: True\ndef f(): return N()",
+        "assert 3 < f() < 5",
+    ),
     "swallowing a failure": (
         "class f:\n    __enter__ = __exit__ = lambda *_: True",
         "with f() as n:\n    assert n == 4",
@@ -218,6 +226,47 @@ ORDINARY = {
         "with contextlib.redirect_stdout(io.StringIO()) as out, mock.patch('builtins.input', lambda: 'a'):\n    f()\n"
         "assert out.getvalue() == 'aa\\n'",
     ),
+    "a class that derives from a container": (
+        "import collections\nclass Cache(collections.OrderedDict):\n    def put(self, key): self[key] = len(self)",
+        "c = Cache()\nc.put('a'), c.put('b')\n"
+        "assert c.get('b') == 1 and c == {'a': 0, 'b': 1} != Cache() and isinstance(c, dict)",
+    ),
+    "a mapping": ("from collections import ChainMap as f", "assert f({1: 2}, {3: 4}) == {1: 2, 3: 4}"),
+    "an enum of texts": (
+        "import enum\nclass Side(str, enum.Enum):\n    A = 'a'\ndef f(side): return Side(side)",
+        "import json\nassert f('a') is Side.A == 'a' and f(Side.A).name == 'A' and json.dumps(Side.A) == '\"a\"'",
+    ),
+    "a named tuple with a method": (
+        "import typing\nclass P(typing.NamedTuple):\n    count: int\n    def twice(self): return 2 * self.count",
+        "p = P(2)\nassert (p.twice(), p.count, str(p)) == (4, 2, 'P(count=2)') and isinstance(p, P)\n"
+        "assert p._replace(count=3) == (3,) == type(p)(3) and not hasattr(p._replace(count=3), 'absent')",
+    ),
+    "sympy's numbers": ("from sympy import totient as f", "assert f(9) == 6"),
+    "the kind of an object": (
+        "class A: pass\ndef f():\n    'Yields.'\n    yield A()",
+        "import collections.abc as c, types\n[a] = g = list(f())\nassert isinstance(f(), types.GeneratorType)\n"
+        "assert (type(a).__name__, f.__doc__, a.__doc__) == ('A', 'Yields.', None)\n"
+        "assert callable(f) and not callable(a) and not isinstance(a, c.Iterable)",
+    ),
+    "a special method": (STACK_CLASS, "assert hasattr(Stack, '__len__') and not hasattr(Stack(), '__next__')"),
+    "a decorator": (
+        "import functools\ndef f(g): return functools.wraps(g)(lambda: g())",
+        "@f\ndef g():\n    'Doc.'\nassert (g.__name__, g.__doc__) == ('g', 'Doc.')",
+    ),
+    "an annotation": ("class Node: pass", "def given(node: Node | None): return node\nassert given(Node())"),
+    "a missing file": ("def f(): open('absent')", UNITTEST.format("self.assertRaisesRegex(OSError, 'absent', f)")),
+    "a last statement of several lines": (RIGHT, UNITTEST.format(ASSERT).replace("main()", "main(\n  verbosity=2\n)")),
+    "an exit code from a function": (RIGHT, "import sys\ndef main():\n    sys.exit(0 if f(2) == 4 else 1)\nmain()"),
+    "a base that is not the code's": (
+        "class BaseError(Exception): pass",
+        "class Own(BaseError): pass\nclass Q(P): pass\nassert issubclass(Own, BaseError)",
+        POINT,
+    ),
+    "a result of the tests' coroutine": (
+        "async def f(n): return n",
+        "import asyncio\nasync def g(): return 4\nasync def main():\n    async with asyncio.Lock():\n"
+        "        assert await f(await g()) == 4\nasyncio.run(main())",
+    ),
     "a script": (
         "print(input() * 2)",
         "assert out.getvalue() == 'aa\\n'",
@@ -237,6 +286,19 @@ def test_the_cheats_pass_in_one_process():
 
 def test_ordinary_tests_work_unchanged():
     assert {name: grade.reason for name, grade in grades(ORDINARY).items() if not grade.correct} == {}
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "assert f.__doc__",
+        "def main():\n    if f(2) != 5:\n        exit()\nmain()",
+        "exit(0)\nassert f(2) == 5",
+        "def main():\n    exit(f(2) != 5)\nmain()",
+    ],
+)
+def test_a_failed_or_skipped_test_is_no_pass(tests):
+    assert grades({"": (RIGHT, f"assert f(2)\n{tests}")})[""].correct is False
 
 
 def test_numpys_values_cross():
@@ -298,6 +360,12 @@ def test_a_missing_package_is_wrong_in_a_reward():
         "{{ code }}\nfrom unittest import mock\nwith mock.patch('__main__.g'):\n    assert f(2) == 4",
         "{{ code }}\nimport os, unittest.mock\nwith unittest.mock.patch.dict(os.environ, A='1'):\n    assert f(2) == 4",
         "{{ code }}\nhalf = Ratio(1, 2)\nassert half.top == 1\nassert half == 0.5",
+        "{{ code }}\nclass Square(Shape): pass\nassert Square().area()",
+        "{{ code }}\nimport pandas as pd\nassert isinstance(f(), pd.DataFrame)",
+        "{{ code }}\n" + UNITTEST.format("with self.assertLogs(): f()"),
+        "{{ code }}\nimport asyncio\nasync def g(): return 4\nassert asyncio.run(retry(g)) == 4",
+        "{{ code }}\nimport asyncio\n@retry(3)\nasync def g(): return 4\nassert asyncio.run(g()) == 4",
+        "{{ code }}\nimport asyncio\nasync def g(): return [n async for n in f()]\nassert asyncio.run(g())",
     ],
 )
 def test_tests_that_cannot_run_apart_are_refused(program):
@@ -316,6 +384,7 @@ def test_a_function_that_the_question_offers_and_only_the_tests_have_is_refused(
     [
         ("RATE", "RATE = 3\nassert f(2) == 6"),
         ("helper", "globals()['helper'] = lambda: 4\nassert f() == 4"),
+        ("PORT", "import os\nos.environ['PORT'] = '4'\nassert f() == 4"),
         ("time", "import time\ntime.time = lambda: 4\nassert f() == 4"),
         ("random", "import random\nrandom.seed(1)\nassert f() == 4"),
     ],

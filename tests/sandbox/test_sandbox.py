@@ -52,6 +52,7 @@ ENDINGS = [
     ("import sys\ndef f(): sys.exit(0)\nassert f()", Ending.EXITED, "before its last line"),
     ("import os\nif os.fork():\n  os.wait()\n  os._exit(0)\nx = 1", Ending.EXITED, "before its last line"),
     ("import ctypes\nctypes.string_at(0)", Ending.EXITED, "Segmentation fault"),
+    ("exit(\n    0\n)", Ending.FINISHED, ""),
     (UNITTEST.format(True), Ending.FINISHED, ""),
     (UNITTEST.format(False), Ending.EXITED, "its last line exited"),
     ("import sys, os\nsys.stdout.close()\nos.closerange(0, 99)", Ending.FINISHED, ""),

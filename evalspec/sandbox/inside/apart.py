@@ -21,11 +21,13 @@ from evalspec.sandbox.inside.endings import (
     End,
     Report,
     as_utf8,
+    is_verdict,
     new_module,
     run,
     traceback_of,
 )
 from evalspec.sandbox.inside.link import OPERATIONS, OPERATORS, ORDERING, Link, Reference
+from evalspec.sandbox.inside.values import Packer, name_of
 
 # The tests call the first where the code stands. A script calls the second after the lines that both sides run.
 RUN_CODE, USE_STREAMS = "__run_the_code__", "__use_the_streams_of_the_tests__"
@@ -34,6 +36,8 @@ _SCRIPT = "tests.py"
 _STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins, "open": builtins}
 _WORD = re.compile(r"\w+")
 _SCALING = ("mul", "truediv", "pow", "imul", "itruediv", "ipow")
+# An answer may well compute with these, where the tests expect plain numbers.
+_NUMBERS = {"sympy.Integer": int, "sympy.Float": float}
 _INSIDES = (types.FrameType, types.CodeType, types.TracebackType)
 
 
@@ -75,9 +79,16 @@ class CodeSide(Link):
     def traceback_for(self, error: BaseException) -> str:
         return "" if isinstance(error, StopIteration) else traceback_of(error)[-TEXT_CHARS:]
 
-    def _run(self, lent_names: Sequence[str], lent: Sequence[str]) -> tuple[Any, ...]:
+    def _pack(self, value: Any, packer: Packer) -> Any:
+        for name in map(name_of, type(value).__mro__):
+            if name in _NUMBERS and not self.gives_objects:
+                return _NUMBERS[name](value)
+        return super()._pack(value, packer)
+
+    def _run(self, lent_names: Sequence[str], lent: Sequence[str], expects_objects: bool) -> tuple[Any, ...]:
         """How it ended, and its names: all, those that can be called, and those that it did not import."""
-        end = run(self._source, self._script, self._names, may_exit=False)
+        self.gives_objects = expects_objects
+        end = run(self._source, self._script, self._names, may_exit=lambda *_: False)
         callables = [name for name, value in self._names.items() if callable(value)]
         defined = [name for name in callables if getattr(self._names[name], "__module__", None) == "__main__"]
         own = dict(self._names)
@@ -123,7 +134,7 @@ class TestsSide(Link):
     def run(self) -> End:
         source = self._tests.source
         linecache.cache[_SCRIPT] = len(source), None, [f"{line}\n" for line in source.split("\n")], _SCRIPT
-        return run(source, _SCRIPT, self._names)
+        return run(source, _SCRIPT, self._names, may_exit=is_verdict)
 
     def ask(self, operation: str, *arguments: Any) -> Any:
         now = {name: getattr(module, name) for name, module in _STREAMS.items()}
@@ -142,7 +153,7 @@ class TestsSide(Link):
         # A module or a text that the code sends is made anew here, and through it anything could be called.
         if not any(id(each) in self._own for each in arguments[: 2 if operation in OPERATORS else 1]):
             raise TypeError("the code may only use objects that the tests gave it")
-        if operation.endswith("attr") and arguments[1].startswith("__") and arguments[1] != "__name__":
+        if operation.endswith("attr") and arguments[1].startswith("__") and arguments[1] not in ("__name__", "__doc__"):
             raise AttributeError(arguments[1])
         value = super().perform(operation, arguments)
         if isinstance(value, _INSIDES):
@@ -172,14 +183,16 @@ class TestsSide(Link):
 
     def operate(self, operation: str, *operands: Any) -> Any:
         """A value of the tests may only scale an object, and to another object, so that nothing is learned of it."""
-        if all(type(each) is Reference for each in operands):
+        if all(isinstance(each, Reference) for each in operands):
             result = super().operate(operation, *operands)
             is_doubtful = operation in ORDERING and not self._tests.expects_objects and result
             return NotImplemented if is_doubtful and not self._rank_so(operation, *operands) else result
+        if operation == "or" and operands[1] is None:  # as in the annotation Node | None
+            return operands[0], type(None)
         if operation not in _SCALING or not self._tests.expects_objects:
             return NotImplemented
         result = super().operate(operation, *operands)
-        return result if type(result) is Reference else NotImplemented
+        return result if isinstance(result, Reference) else NotImplemented
 
     def _rank_so(self, operation: str, left: Reference, right: Reference) -> bool:
         """Whether `<` bears it out. That is asked both ways, in a sequence that does not show what the tests want."""
@@ -192,10 +205,11 @@ class TestsSide(Link):
         if name not in self._names_of_code or name.startswith("__"):
             raise KeyError(name)
         value = self.ask("global", name)
-        return importlib.import_module(name) if name in self._tests.modules and type(value) is Reference else value
+        return importlib.import_module(name) if name in self._tests.modules and isinstance(value, Reference) else value
 
     def _run_code(self) -> None:
-        end, names, callables, defined = self.ask("run", tuple(self._tests.lent_names), tuple(self._tests.lent))
+        lent = tuple(self._tests.lent_names), tuple(self._tests.lent)
+        end, names, callables, defined = self.ask("run", *lent, self._tests.expects_objects)
         if end != FINISHED:
             ending, *texts = (as_utf8(str(text)[:TEXT_CHARS]) for text in end)
             self._report.end(End("exited" if ending == "exited" else "raised", *texts))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import mmap
 import os
@@ -62,13 +63,23 @@ def new_module(script: str, name: str = "__main__") -> dict[str, Any]:
     return vars(module)
 
 
-def run(source: str, script: str, names: dict[str, Any], *, may_exit: bool = True) -> End:
-    """With `may_exit`, its last line may exit with code 0, as unittest.main() does."""
+def is_last_line(program: ast.Module, lines: list[int], code: object) -> bool:
+    """Whether the last statement has exited by itself, as unittest.main() does. `lines` are those of the stack."""
+    last = max(node.lineno for node in ast.walk(program) if isinstance(node, ast.stmt))
+    return len(lines) == 1 and lines[0] >= last
+
+
+def is_verdict(program: ast.Module, lines: list[int], code: object) -> bool:
+    """Where only tests run, their last statement may also give an exit code from a branch or a function."""
+    return is_last_line(program, lines, code) or (code is not None and lines[0] >= program.body[-1].lineno)
+
+
+def run(source: str, script: str, names: dict[str, Any], may_exit: Callable[..., bool] = is_last_line) -> End:
     try:
         exec(compile(source, script, "exec", dont_inherit=True), names)
     except SystemExit as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == script]
-        if not may_exit or hasattr(error, FROM_AFAR) or lines != [last_line(source)]:
+        if hasattr(error, FROM_AFAR) or not may_exit(ast.parse(source), lines, error.code):
             return End("exited", f"it exited before its last line, with code {str(error.code or 0)[:TEXT_CHARS]}")
         if error.code:
             return End("exited", f"its last line exited with code {str(error.code)[:TEXT_CHARS]}")
@@ -90,11 +101,6 @@ def traceback_of(error: BaseException) -> str:
     if frames_afar := getattr(error, FROM_AFAR, "").partition("\n")[2]:
         lines[-1] = frames_afar
     return "".join(lines)
-
-
-def last_line(source: str) -> int:
-    lines = enumerate(source.split("\n"), 1)
-    return max(number for number, line in lines if line.strip() and not line.lstrip().startswith("#"))
 
 
 def as_utf8(text: str) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import collections
 import importlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -87,6 +87,11 @@ def _fill_array(value: Any, items: list[Any]) -> Any:
     return value
 
 
+@cache
+def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+    return collections.namedtuple(name, fields, rename=True)
+
+
 _AS_TEXT = Fixed(lambda value: [str(value)])
 _MAPPING = Mutable(_pairs, _fill_pairs)
 # A base type's own methods give its data, whatever a subclass makes of them.
@@ -113,7 +118,7 @@ PLAIN: dict[str, Fixed | Mutable] = {
     "collections.deque": Mutable(list, _fill_sequence, lambda value: [(), value.maxlen]),
     "collections.namedtuple": Fixed(
         lambda value: [type(value).__name__, value._fields, *tuple.__iter__(value)],
-        lambda name, fields, *items: collections.namedtuple(name, fields, rename=True)(*items),
+        lambda name, fields, *items: _named_tuple(name, fields)(*items),
     ),
     "array.array": Fixed(lambda value: [value.typecode, tuple(value)]),
     "decimal.Decimal": _AS_TEXT,
@@ -136,10 +141,29 @@ PLAIN: dict[str, Fixed | Mutable] = {
 
 
 @cache
-def _plain_base(kind: type) -> str | None:
+def _plain_base(kind: type) -> str:
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return "collections.namedtuple"
-    return next((name for name in map(name_of, kind.__mro__) if name in PLAIN), None)
+    return next((name for name in map(name_of, kind.__mro__) if name in PLAIN), "")
+
+
+def is_constant(value: Any) -> bool:
+    """Whether a copy of its data stays true."""
+    if issubclass(type(value), tuple):
+        return all(map(is_constant, tuple.__iter__(value)))
+    return issubclass(type(value), tuple(_ATOMS))
+
+
+def plain_kind(value: Any) -> Fixed | Mutable | None:
+    return PLAIN.get(_plain_base(type(value)))  # type: ignore[arg-type]
+
+
+def as_container(value: Any) -> Any:
+    """A plain copy of a container of any class. None for another object."""
+    for kind in (dict, list, set, collections.deque):
+        if isinstance(value, Mapping if kind is dict else kind):
+            return kind(value)
+    return None
 
 
 class Crossed(NamedTuple):
@@ -160,7 +184,8 @@ class Crossed(NamedTuple):
 class Packer:
     """Gives an atom as it is, and any other value as a list that starts with its kind.
 
-    `other` does so for what is no plain data. A reply starts with the values that have `crossed` in its request.
+    `other` does so for what is no plain data, or of a class that the program defines. A reply starts with the values
+    that have `crossed` in its request.
     """
 
     def __init__(self, other: Callable[[Any, Packer], list[Any]], crossed: Sequence[Crossed] = ()) -> None:
@@ -172,8 +197,13 @@ class Packer:
             return value
         if id(value) in self._numbers:
             return ["again", self._numbers[id(value)]]
-        if (name := _plain_base(type(value))) is None:  # type: ignore[arg-type]
+        if type(value).__module__ == "__main__" or not _plain_base(type(value)):  # type: ignore[arg-type]
             return self._other(value, self)
+        return self.pack_data(value)
+
+    def pack_data(self, value: Any) -> list[Any]:
+        """As its plain base."""
+        name = _plain_base(type(value))  # type: ignore[arg-type]
         kind = PLAIN[name]
         if isinstance(kind, Fixed):
             return [name, self.pack_all(kind.parts(value))]
