@@ -1,6 +1,5 @@
 """An environment that lives in an MCP server, with a session for each rollout."""
 
-import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,25 +11,21 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from evalspec.core.records import Message, Sample, Verification
-from evalspec.data.attachments import fingerprint
 from evalspec.environments.base import Environment, Instance, room_at
 from evalspec.rules.rewards import read_reward
 from evalspec.spec.load import Spec
 from evalspec.support import jsonio
 from evalspec.support.errors import EvalspecError, RolloutError, did_you_mean
-from evalspec.support.secrets import SECRET_NAME
 from evalspec.support.shipped import CONF
 from evalspec.tools.base import Context
 from evalspec.tools.calls import CallError, shortened
-from evalspec.tools.mcp import disclosure, server_of
+from evalspec.tools.mcp import disclosure, is_script, server_of, version_of
 
 if TYPE_CHECKING:
     from evalspec.tools.mcp_connection import Connection
 
 _OURS = ("reset", "verify")
 _KEYS = ("mcp", "ends_on", "concurrency")
-# Other files that a command names, such as a log or a database, may change as it runs.
-_SCRIPTS = (".py", ".js", ".mjs", ".ts", ".rb", ".sh")
 _ROWS_TO_SEARCH = 200  # for a tool that only some rows have
 _ROWS_TO_TRY = 50
 
@@ -47,14 +42,13 @@ class McpEnvironment(Environment):
             if name not in _KEYS:
                 spec.unused(f"environment.{name}", "it is for a container", by=("environment.mcp",))
         command = mcp.command and _located(mcp.command, spec.place("environment.mcp.command").folder)
-        self._scripts = [fingerprint(word) for word in command or () if _is_script(Path(word))]
         self._located = msgspec.structs.replace(mcp, command=command)
+        self._version = version_of(self._located)
         self.address = mcp.url
         self._limit = self.settings.concurrency or spec.settings.concurrency
 
     def identity(self) -> object:
-        variables = {name: value for name, value in self._mcp.env.items() if not SECRET_NAME.search(name)}
-        return [self._mcp.command, self._scripts, variables]
+        return [self._mcp.command, *self._version]
 
     def key(self, sample: Sample) -> object:
         return sample.row
@@ -160,11 +154,7 @@ class _Session(Instance):
 
 def _located(command: list[str], folder: Path) -> list[str]:
     """With the scripts that lie beside the spec. A shipped one needs the Python that has our libraries."""
-    words = [str((folder / word).absolute()) if _is_script(folder / word) else word for word in command]
+    words = [str((folder / word).absolute()) if is_script(folder / word) else word for word in command]
     if words[0] == "python" and (folder.absolute().is_relative_to(CONF) or not shutil.which("python")):
         words[0] = sys.executable
     return words
-
-
-def _is_script(path: Path) -> bool:
-    return path.suffix in _SCRIPTS and os.path.isfile(path)  # noqa: PTH113 (which never raises)

@@ -76,6 +76,7 @@ class Tool(Generic[Settings]):
         # The settings that the spec gives a value.
         self.written = {key: value for key, value in asdict(settings).items() if toolbox.spec.is_set(f"{path}.{key}")}
         self.address: str | None = None  # of its server. Answers that rest on another are not reused unasked
+        self.version: str | None = None  # of a server that it starts, which counts as its address does
         self.prepare()
 
     def prepare(self) -> None:

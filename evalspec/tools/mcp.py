@@ -1,21 +1,38 @@
 """mcp: the tools of any MCP server, over stdio or streamable HTTP."""
 
 import asyncio
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalspec.data.attachments import fingerprint
 from evalspec.settings.agent import McpSettings
 from evalspec.support import secrets
 from evalspec.support.errors import EvalspecError, require
+from evalspec.support.jsonio import digest
 from evalspec.tools.base import Context, Function, Tool, sends
 from evalspec.tools.calls import SessionExpired, shortened
 
 if TYPE_CHECKING:
     from evalspec.tools.mcp_connection import Connection, Server
+
+# Other files that a command names, such as a log or a database, may change as it runs.
+_SCRIPTS = (".py", ".js", ".mjs", ".ts", ".rb", ".sh")
+
+
+def is_script(path: Path) -> bool:
+    return path.suffix in _SCRIPTS and os.path.isfile(path)  # noqa: PTH113 (which never raises)
+
+
+def version_of(settings: McpSettings) -> list[object]:
+    """What a command's results depend on besides its words: its scripts, and its variables that are no keys."""
+    scripts = [fingerprint(word) for word in settings.command or () if is_script(Path(word))]
+    return [scripts, {name: value for name, value in settings.env.items() if not secrets.SECRET_NAME.search(name)}]
 
 
 def server_of(settings: McpSettings, block: str) -> "Server":
@@ -39,6 +56,8 @@ def _label(settings: McpSettings) -> str:
 class Mcp(Tool[McpSettings]):
     def prepare(self) -> None:
         self.address = self.settings.url or self.name
+        if self.settings.command:
+            self.version = f"{self.name} (version {digest(version_of(self.settings))[:8]})"
 
     def key(self) -> dict[str, Any]:
         return {name: value for name, value in super().key().items() if name != "shared" or value}

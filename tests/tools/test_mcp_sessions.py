@@ -42,6 +42,24 @@ def test_each_rollout_has_a_session_of_its_own(project, serve, server):
     assert summary["metrics"]["accuracy"] == 1
 
 
+@pytest.mark.parametrize("changed", ["script", "variable"])
+def test_answers_are_not_reused_unasked_once_the_server_has_changed(project, serve, changed):
+    script, endpoint = Path(COMMAND[1]).read_text(), serve(adds_three_times)
+    project.write("server.py", script)
+    settings = {"command": [sys.executable, "server.py"], "env": {"MODE": "one", "API_KEY": "the-first-key"}}
+    project("run", spec_for(project, settings), *model(endpoint))
+    settings["env"]["API_KEY"] = "the-second-key"
+    project("run", spec_for(project, settings), *model(endpoint))
+    if changed == "script":
+        project.write("server.py", f"{script}\nprint()\n")
+    else:
+        settings["env"]["MODE"] = "two"
+    run = ["run", spec_for(project, settings), *model(endpoint)]
+    assert "mcp (version" in project(*run, code=2).stderr
+    project(*run, "--reuse")
+    assert len(endpoint.requests) == 4
+
+
 def test_a_shared_session_keeps_its_state_between_rollouts(project, serve):
     spec = spec_for(project, {"command": COMMAND, "shared": True}, "ab")
     summary = project.json("run", spec, *model(serve(adds_three_times)), "concurrency=1")
