@@ -15,6 +15,12 @@ _MENTION = re.compile(r"(?i)\b(?:image|picture|photo(?:graph)?|figure|diagram|ch
 _LETTER = re.compile(r"\(?[A-J]\)?")
 
 
+@functools.lru_cache(maxsize=64)
+def may_be_among(columns: tuple[str, ...]) -> bool:
+    """By their names, which spares most rows a closer look."""
+    return any(QUESTION_COLUMN.fullmatch(name) or _OPTIONS_COLUMN.fullmatch(name) for name in columns)
+
+
 def embedded_images(sample: Sample, row: FileRow) -> list[str]:
     """The columns of a Parquet file."""
     unread = [name for name, cell in row.marks.items() if cell.fault == UNREAD_BYTES]

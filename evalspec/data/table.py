@@ -205,7 +205,7 @@ class Table:
         )
         if is_parquet(source):
             self._check_bytes(sample)
-        if isinstance(row, FileRow):
+        if isinstance(row, FileRow) and (row.marks or omitted.may_be_among(tuple(row))):
             self._check_is_whole(sample, row)
         return sample
 

@@ -59,6 +59,8 @@ def _pattern_of(word: str) -> str:
 
 def without_asked_scale(reply: str, question: str, ideals: Sequence[str]) -> str:
     """To "how many dozens?", the answer "7 dozen" is 7: the word is then only a unit, unless an ideal has it too."""
+    if not any(map(str.isalpha, reply)):  # which spares a bare number the search
+        return reply
     if len(question) > 2 * _EDGE:
         question = f"{question[:_EDGE]}\n{question[-_EDGE:]}"
     for asked in _ASKED_IN.finditer(question.lower()):

@@ -107,9 +107,9 @@ class Completions(Chat):
 
 def _parsed(message: Message, choice: Body, body: Body) -> ParsedReply:
     reason = _finish_reason(choice) or _unstated_reason(body)
-    is_empty = not any(value for name, value in message.items() if name != "role")
+    has_no_token = not reason and (body.get("usage") or {}).get("completion_tokens") == 0
     # So OpenRouter answers, free of charge, for a host that failed or is still starting.
-    if is_empty and not reason and (body.get("usage") or {}).get("completion_tokens") == 0:
+    if has_no_token and not any(value for name, value in message.items() if name != "role"):
         raise ValueError("the server wrote no token, and gave no finish reason")
     return parsed_reply(message, reason)
 
