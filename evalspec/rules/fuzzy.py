@@ -37,7 +37,7 @@ _NAME = re.compile(
     rf"|(?=\w++ [Aa]\b)(?:(?P<noun>(?i:{LETTERED_NOUNS}) )[Aa](?<! a(?= ))|(?P<nutrient>(?i:vitamin|hepatitis) )a)"
     rf"|{_LETTER_A})"
 )
-_DENIAL = re.compile(r"([Nn](?<!\w.)(?:ot|OT|on|ever)|n't)[ -](?:an? |the )?\w+")
+_DENIAL = re.compile(r"([Nn](?<!\w.)(?:ot|OT|on|ever)|n't)[ -](?:an? |the )?(\w+)")
 _SPELT_WITH_SCALE = re.compile(rf"\b{SMALL_NUMBER_WORD}{SCALE_AFTER_WORD}+")
 # Such wide ranges take milliseconds to compile, which an import should not cost.
 _SCRIPT_RUN = f"[{UNSPACED}]+|[^ {UNSPACED}]+"
@@ -79,7 +79,7 @@ def fuzzy(answer: str, ideal: str, *, is_cut_off: bool = False) -> bool:
     given, wanted = set(_words(answer)), set(_words(ideal))
     if not (given and wanted and (_covers(given, wanted) or (not is_cut_off and _covers(wanted, given)))):
         return False
-    if (_denied(answer) ^ _denied(ideal)) & given & wanted:
+    if _denied(answer, given & wanted) != _denied(ideal, given & wanted):
         return False
     signs = ((_signs(kind, answer), of_ideal) for kind in _SIGNS if (of_ideal := _signs(kind, ideal)))
     return not any(some - others and others - some for some, others in signs)
@@ -105,10 +105,10 @@ def _covers(words: set[str], others: set[str]) -> bool:
     return all(word in text for word in missing)
 
 
-def _denied(text: str) -> set[str]:
-    """The words that it has only right after a "not"."""
-    rest, denials = _DENIAL.subn(lambda found: f"{found[1]} ", text)
-    return set(_words(text)) - set(_words(rest)) if denials else set()
+def _denied(text: str, words: set[str]) -> set[str]:
+    """Those of the words that it has only right after a "not"."""
+    rest = _DENIAL.sub(lambda found: f"{found[1]} " if found[2].translate(_LETTERS) in words else found[0], text)
+    return words - set(_words(rest))
 
 
 def _signs(kind: re.Pattern[str], text: str) -> set[str]:
