@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from string import ascii_uppercase
 
 # Stands for an option's text where that follows its letter, or has letters of its own.
@@ -54,10 +55,11 @@ class OptionTexts:
 
     def only_one_in(self, reply: str) -> tuple[int, list[re.Match[str]]] | None:
         """The position of the only option whose text the reply has as whole words, and where it has it."""
-        named = []
-        for position, option in enumerate(self.texts):
-            words = re.escape(option.rstrip("."))
-            if words and (found := list(re.finditer(rf"(?<![\w-]){words}(?!\w|[.,]\d)", reply, re.IGNORECASE))):
+        named, folded = [], reply.casefold()
+        for position, option in enumerate(text.rstrip(".") for text in self.texts):
+            if not option or option.casefold() not in folded:  # which spares compiling a pattern
+                continue
+            if found := list(re.finditer(rf"(?<![\w-]){re.escape(option)}(?!\w|[.,]\d)", reply, re.IGNORECASE)):
                 named.append((position, found))
         return named[0] if len(named) == 1 else None
 
@@ -74,7 +76,7 @@ class OptionTexts:
 
 def without_letters(options: Sequence[str]) -> list[str]:
     """Data may have the letters in its texts, as in "A. Mars". Only if all do is none an initial, as in "B. Obama"."""
-    labelled = [found for option in options if (found := _LABELLED.match(option))]
+    labelled = [found for found in takewhile(bool, map(_LABELLED.match, options)) if found]
     if [found["letter"].upper() for found in labelled] != list(ascii_uppercase[: len(options)]):
         return list(options)
     return [found["text"] for found in labelled]

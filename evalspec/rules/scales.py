@@ -43,9 +43,11 @@ SCALE_WORD = f"(?:{'|'.join(_SCALES)})"
 
 # What is asked stands before or after a long document.
 _EDGE = 1000
-_ASKED_IN = re.compile(
-    rf"(?:(?:how many|number of|wie ?viele|combien de|cu[aá]nt[ao]s|quant[aeio]s?|сколько) (?:\w+ )??"
-    rf"|(?:[(,]|(?:answer|express|give)[\w ]{{0,30}}) ?\bin )(?P<word>{SCALE_WORD})\b"
+# The word is looked for first, since few questions have one.
+_NAMED = re.compile(rf" ({SCALE_WORD})\b")
+_ASKS_IN = re.compile(
+    r"(?:(?:how many|number of|wie ?viele|combien de|cu[aá]nt[ao]s|quant[aeio]s?|сколько)(?: \w+)?"
+    r"|(?:[(,]|(?:answer|express|give)[\w ]{0,30}) ?\bin)\Z"
 )
 
 
@@ -59,12 +61,10 @@ def _pattern_of(word: str) -> str:
 
 def without_asked_scale(reply: str, question: str, ideals: Sequence[str]) -> str:
     """To "how many dozens?", the answer "7 dozen" is 7: the word is then only a unit, unless an ideal has it too."""
-    if not any(map(str.isalpha, reply)):  # which spares a bare number the search
-        return reply
     if len(question) > 2 * _EDGE:
         question = f"{question[:_EDGE]}\n{question[-_EDGE:]}"
-    for asked in _ASKED_IN.finditer(question.lower()):
-        word = re.compile(rf" ?(?<![^\W\d])(?:{_pattern_of(asked['word'])})\b", re.I)
-        if not any(map(word.search, ideals)):
+    for named in _NAMED.finditer(question.lower()):
+        word = re.compile(rf" ?(?<![^\W\d])(?:{_pattern_of(named[1])})\b", re.I)
+        if _ASKS_IN.search(named.string, 0, named.start()) and not any(map(word.search, ideals)):
             reply = word.sub("", reply)
     return reply
