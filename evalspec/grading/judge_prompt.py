@@ -17,12 +17,12 @@ from evalspec.rules.text import compiled
 from evalspec.rules.verdict import label_of
 from evalspec.settings.grading import JudgeSettings
 from evalspec.spec import schema, validate
+from evalspec.spec.files import find_prompt
 from evalspec.spec.layer import Layer
 from evalspec.spec.yamlfile import read_layer, read_text
 from evalspec.support.errors import EvalspecError, did_you_mean
 from evalspec.support.shipped import PROMPTS
 from evalspec.support.templating import Template, expression
-from evalspec.tools.prompts import find_prompt
 
 _FRONT_MATTER = re.compile(r"\s*?^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _FRONT_MATTER_KEYS = ("labels", "scale", "marker", "extract", "schema", "field", "confidence", "metrics")

@@ -1,4 +1,4 @@
-"""Finds spec files and presets, and follows `defaults:` lists."""
+"""Finds spec files, presets and prompts, and follows `defaults:` lists."""
 
 import copy
 import re
@@ -12,6 +12,18 @@ from evalspec.support.errors import EvalspecError, did_you_mean
 from evalspec.support.shipped import CONF
 
 _IMPORTED = re.compile(r'^# Converted from[\s#]+".*"[\s#]+of[\s#]+lm-evaluation-harness\.', re.MULTILINE)
+
+
+def find_prompt(name: str, place: Place, shipped_in: Path) -> Path:
+    """If the name was that of a file, loading the spec has made it an absolute path."""
+    shipped = {path.stem: path for path in shipped_in.glob("*.jinja")}
+    if name in shipped:
+        return shipped[name]
+    if Path(name).is_absolute() and Path(name).is_file():
+        return Path(name)
+    raise EvalspecError(
+        f'{place.text}: no file {place.folder / name}, and no shipped prompt "{name}". {did_you_mean(name, shipped)}'
+    )
 
 
 def find_spec(name: str, folder: Path = Path(), place: str = "", unless: tuple[Path, ...] = ()) -> Path:

@@ -1,8 +1,8 @@
 """The prompts of an agent and of its tools: a user's Jinja file, or a shipped one from prompts/agent."""
 
-from pathlib import Path
 from typing import Any
 
+from evalspec.spec.files import find_prompt
 from evalspec.spec.layer import Place
 from evalspec.spec.yamlfile import read_text
 from evalspec.support.errors import EvalspecError, did_you_mean
@@ -39,15 +39,3 @@ class PromptFile:
             return str(self._template.render(variables))
         except ValueError as error:
             raise EvalspecError(f"{self.path}: {error}. Correct the prompt.") from None
-
-
-def find_prompt(name: str, place: Place, shipped_in: Path) -> Path:
-    """If the name was that of a file, loading the spec has made it an absolute path."""
-    shipped = {path.stem: path for path in shipped_in.glob("*.jinja")}
-    if name in shipped:
-        return shipped[name]
-    if Path(name).is_absolute() and Path(name).is_file():
-        return Path(name)
-    raise EvalspecError(
-        f'{place.text}: no file {place.folder / name}, and no shipped prompt "{name}". {did_you_mean(name, shipped)}'
-    )
