@@ -9,7 +9,6 @@ from evalspec.grading.setup import TemplateSetup
 from evalspec.models.providers import provider_of
 from evalspec.rules import calls
 from evalspec.rules.fences import code_of
-from evalspec.rules.folding import folded, folded_by_bfcl
 from evalspec.rules.reasoning import strip_reasoning
 from evalspec.rules.tags import Call, unparsed_call
 from evalspec.spec.load import Spec
@@ -70,7 +69,7 @@ class Calls(Eval):
             if written and written.is_whole:  # in a run, the solver has made this an error
                 return Grade(answer.id, None, f"the server's tool-call parser left a call as text ({written.marker})")
             return Grade(answer.id, False, cause, vote="")
-        mistake = calls.mistake(made, expected, functions, folded_by_bfcl if self._is_bfcl else folded)
+        mistake = calls.mistake(made, expected, functions, self._is_bfcl)
         vote = digest(sorted(digest(calls.sent_name(call.name), call.arguments) for call in made))
         return Grade(answer.id, mistake is None, mistake or "", vote=vote)
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -39,7 +39,6 @@ _ATTEMPT = re.compile(
 _ARGUMENTS_GIVEN = r"""\(\s*+(?:\w++\s*+=(?!\s*+(?:\.\.\.|…|<))|[-\d"'\[{])|["']?\s*+:?\s*+\{\s*+["'}]"""
 
 Schema = Mapping[str, Any]
-Fold = Callable[[str], str]
 
 
 class Function(NamedTuple):
@@ -173,13 +172,13 @@ def _python_value(node: ast.expr) -> Any:
 
 
 def mistake(
-    calls: Sequence[Call], expected: Sequence[Expected], functions: Sequence[Function], fold: Fold = folded
+    calls: Sequence[Call], expected: Sequence[Expected], functions: Sequence[Function], is_bfcl: bool = False
 ) -> str | None:
-    """Why the calls are not the expected ones, in any order. None if they are. Texts are compared after `fold`."""
+    """Why the calls are not the expected ones, in any order. None if they are. `is_bfcl` is for its own rules."""
     if len(calls) != len(expected):
         return f"calls made: {len(calls)}; expected: {len(expected)}"
     # Both kinds of call go by their positions: mistakes[wanted][made], and for each call made, the one that it meets.
-    mistakes = [[_call_mistake(call, wanted, functions, fold) for call in calls] for wanted in expected]
+    mistakes = [[_call_mistake(call, wanted, functions, is_bfcl) for call in calls] for wanted in expected]
     meets: dict[int, int] = {}
 
     def find_call(wanted: int, tried: set[int]) -> bool:
@@ -230,7 +229,7 @@ def bare_arrays(allowed: Mapping[str, Any], schema: Schema) -> Iterator[str]:
                     yield from bare_arrays(each, inner["items"] if item_types else inner)
 
 
-def _call_mistake(call: Call, expected: Expected, functions: Sequence[Function], fold: Fold) -> str | None:
+def _call_mistake(call: Call, expected: Expected, functions: Sequence[Function], is_bfcl: bool) -> str | None:
     # A few of BFCL's rows have another name in the ideal, and its checker then takes the only function on offer.
     function = functions[0] if len(functions) == 1 else function_for(expected, functions)
     if function is None:
@@ -247,12 +246,12 @@ def _call_mistake(call: Call, expected: Expected, functions: Sequence[Function],
     for name, value in call.arguments.items():
         if name not in schemas or name not in expected.allowed:
             return f"{name} is not expected"
-        if problem := _value_mistake(value, expected.allowed[name], schemas[name], fold):
+        if problem := _value_mistake(value, expected.allowed[name], schemas[name], is_bfcl):
             return f"{name} {problem}"
     return None
 
 
-def _value_mistake(value: Any, allowed: list[Any], schema: Schema, fold: Fold) -> str | None:
+def _value_mistake(value: Any, allowed: list[Any], schema: Schema, is_bfcl: bool) -> str | None:
     declared = _declared_types(schema) or tuple(map(type, allowed))
     if float in declared and type(value) is int:
         declared = (*declared, int)
@@ -260,7 +259,7 @@ def _value_mistake(value: Any, allowed: list[Any], schema: Schema, fold: Fold) -
         return "has the wrong type"
     # Allowed values of another type than the schema's, such as a variable's name, are compared as they stand.
     is_exact = not set(_type_of_first(allowed)) <= set(declared)
-    is_allowed = value in allowed if is_exact else any(_is_same(value, option, fold) for option in allowed)
+    is_allowed = value in allowed if is_exact else any(_is_same(value, option, is_bfcl) for option in allowed)
     return None if is_allowed else "has none of the allowed values"
 
 
@@ -291,28 +290,29 @@ def _has_item_types(value: Any, allowed: list[Any], schema: Schema) -> bool:
     )
 
 
-def _is_same(value: Any, option: Any, fold: Fold) -> bool:
+def _is_same(value: Any, option: Any, is_bfcl: bool) -> bool:
     if not isinstance(value, list):
-        return _is_same_item(value, option, fold)
+        return _is_same_item(value, option, is_bfcl)
     items = [] if option == OPTIONAL else option
     if not isinstance(items, list) or len(value) != len(items):
         return False
-    return all(_is_same_item(given, item, fold) for given, item in zip(value, items, strict=True))
+    return all(_is_same_item(given, item, is_bfcl) for given, item in zip(value, items, strict=True))
 
 
-def _is_same_item(value: Any, option: Any, fold: Fold) -> bool:
+def _is_same_item(value: Any, option: Any, is_bfcl: bool) -> bool:
     if isinstance(value, str) and isinstance(option, str):
+        fold = folded_by_bfcl if is_bfcl else folded
         return fold(value) == fold(option)
-    if isinstance(value, list) and fold is not folded_by_bfcl:  # BFCL compares an inner list as it stands
-        return _is_same(value, option, fold)
+    if isinstance(value, list) and not is_bfcl:  # BFCL compares an inner list as it stands
+        return _is_same(value, option, is_bfcl)
     if isinstance(value, dict) and isinstance(option, dict):
         # An object's keys have allowed values of their own.
         allowed = {key: values if isinstance(values, list) else [values] for key, values in option.items()}
         return value.keys() <= allowed.keys() and all(
-            any(_is_same_item(value[key], each, fold) for each in values) if key in value else OPTIONAL in values
+            any(_is_same_item(value[key], each, is_bfcl) for each in values) if key in value else OPTIONAL in values
             for key, values in allowed.items()
         )
-    is_same_type = isinstance(value, bool) == isinstance(option, bool) or fold is folded_by_bfcl  # in Python, 1 is true
+    is_same_type = isinstance(value, bool) == isinstance(option, bool) or is_bfcl  # in Python, 1 is true
     return is_same_type and bool(value == option)
 
 
