@@ -138,7 +138,7 @@ class Agent(Direct, AgentWithoutModel):
             visit.model = setup.second_role(self.model, _SUMMARY)
         self.identity = digest(self.model.identity, self.model.sampling.wanted, self._agent_key())
         self.outside_key = toolbox.outside_key() | {"agent.cache": self._settings.cache}
-        addresses = [each for tool in toolbox.tools for each in (tool.address, tool.version)]
+        addresses: list[str | None] = [server for tool in toolbox.tools for server in tool.servers]
         if self._environment:
             addresses.append(self._environment.address)
             self.outside_key |= {"environment.mcp.url": self._environment.address}

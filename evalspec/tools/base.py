@@ -75,8 +75,7 @@ class Tool(Generic[Settings]):
         self.name = path.rpartition(".")[2]
         # The settings that the spec gives a value.
         self.written = {key: value for key, value in asdict(settings).items() if toolbox.spec.is_set(f"{path}.{key}")}
-        self.address: str | None = None  # of its server. Answers that rest on another are not reused unasked
-        self.version: str | None = None  # of a server that it starts, which counts as its address does
+        self.servers: list[str] = []  # their addresses or versions. Answers that rest on another are not reused unasked
         self.prepare()
 
     def prepare(self) -> None:

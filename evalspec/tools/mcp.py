@@ -55,9 +55,9 @@ def _label(settings: McpSettings) -> str:
 
 class Mcp(Tool[McpSettings]):
     def prepare(self) -> None:
-        self.address = self.settings.url or self.name
+        self.servers = [self.settings.url or self.name]
         if self.settings.command:
-            self.version = f"{self.name} (version {digest(version_of(self.settings))[:8]})"
+            self.servers.append(f"{self.name} (version {digest(version_of(self.settings))[:8]})")
 
     def key(self) -> dict[str, Any]:
         return {name: value for name, value in super().key().items() if name != "shared" or value}

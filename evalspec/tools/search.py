@@ -31,7 +31,7 @@ PARAMETERS = batch_schema("query", "The queries to search for.")
 class Search(Tool[SearchSettings]):
     def prepare(self) -> None:
         settings = self.settings
-        self.address = settings.url or self.name
+        self.servers = [settings.url or self.name]
         self._engine = settings.engine or _implied_engine(settings)
         self._url, self._key_variable = settings.url or "", settings.api_key_env
         if self._engine == "serper":
