@@ -105,6 +105,10 @@ class Field:
         raise UnknownName("no column " + " or ".join(f'"{name}"' for name in self.columns))
 
 
+# For a row from elsewhere, on which the spec's own field would draw something else at random.
+DEFAULT_INPUT = Field("data.fields.input", None, defaults=DEFAULT_COLUMNS["input"])
+
+
 def _reading(key: str) -> Reading:
     """A check skips a row that it cannot place. For data.where to drop one would change the benchmark."""
     is_condition = key.endswith(".where")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evalspec.core.records import Answer, Sample, text_of
 from evalspec.grading.setup import Resource
+from evalspec.results.pairing import in_data_order
 from evalspec.store.run import StoredRun
 from evalspec.support.disk import files_digest
 from evalspec.support.errors import RolloutError
@@ -25,11 +26,12 @@ class BaselineRun(Resource):
         self._data_digest = run.saved.provenance.data_digest
         self._rows: dict[str, dict[str, _Row]] = defaultdict(dict)  # by input, and then by id
         self._unpaired: set[str] = set()  # by `_name_of`
-        for question, results in run.results(in_data_order=True):
-            tried = [result.answer for result in results if result.answer]
+        for question in in_data_order(run):
+            tried = [result.answer for result in run.rollouts(question) if result.answer]
             system = _system_in(tried[0], run.values.get("system")) if tried else None
             answers = [extract(answer) for answer in tried if answer.error is None]
             self._rows[digest(question.input)][question.id] = _Row(system, answers)
+        run.ledger.close_readers()
 
     def answers_to(self, sample: Sample) -> list[str]:
         if _name_of(sample) in self._unpaired:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from evalspec.core.records import Answer, Message, Sample, text_of
-from evalspec.data.fields import DEFAULT_COLUMNS, Field, Row, as_chat, as_input, as_messages
+from evalspec.data.fields import DEFAULT_INPUT, Field, Row, as_chat, as_input, as_messages
 from evalspec.data.recorded.answers import answer_of, with_prompt_length
 from evalspec.data.table import RowError, Table, as_id, cause_and_fix
 from evalspec.grading.grader import Grader
@@ -23,7 +23,6 @@ SOURCE = "<rows>"  # in place of a file's name
 # TRL passes these as lists too.
 _NO_COLUMNS = ("completion_ids", "environments")
 _NO_PREDICTION = Field("", None)
-_DEFAULT_INPUT = Field("data.fields.input", None, defaults=DEFAULT_COLUMNS["input"])
 
 
 class Item(NamedTuple):
@@ -109,7 +108,7 @@ class RowReader:
                     "Set it to a column that has the value as it was shown."
                 )
         if table.fields["input"].draws:
-            table = replace(table, fields=table.fields | {"input": _DEFAULT_INPUT})
+            table = replace(table, fields=table.fields | {"input": DEFAULT_INPUT})
         self._table, self._grader = table, grader
         # Across calls, since a judge's failures are told apart, and its servers chosen, by the id.
         self._numbers = itertools.count()

@@ -114,10 +114,10 @@ class StoredRun:
     def rollouts(self, question: Question) -> list[Result]:
         return [self.result(question, request) for request in question.requests]
 
-    def results(self, *, in_data_order: bool = False) -> Iterator[tuple[Question, list[Result]]]:
+    def results(self) -> Iterator[tuple[Question, list[Result]]]:
         """Each question with its rollouts, read from disk as they are needed."""
         try:
-            for question in sorted(self.questions, key=lambda q: q.index) if in_data_order else self.questions:
+            for question in self.questions:
                 yield question, self.rollouts(question)
         finally:
             self.ledger.close_readers()

@@ -61,9 +61,12 @@ def _is_secret_name(name: str) -> bool:
     return bool(SECRET_NAME.search(name))
 
 
+def _named_as_secrets(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: variables[name].strip() for name in variables if _is_secret_name(name)}
+
+
 def keys_in(variables: Mapping[str, str]) -> set[str]:
-    found = {variables[name].strip() for name in variables if _is_secret_name(name)}
-    return {key for key in found if len(key) >= _SHORTEST}
+    return {key for key in _named_as_secrets(variables).values() if len(key) >= _SHORTEST}
 
 
 def may_be_key(name: str, value: str) -> bool:
@@ -79,8 +82,7 @@ def named_keys() -> set[str]:
 
 def long_keys() -> set[str]:
     """Of the spec and the environment, for a text in which a short value is likelier a word of its own."""
-    variables = {name: os.environ[name].strip() for name in os.environ if _is_secret_name(name)}
-    keys = named_keys() | {value for name, value in variables.items() if may_be_key(name, value)}
+    keys = named_keys() | {value for name, value in _named_as_secrets(os.environ).items() if may_be_key(name, value)}
     return {key for key in keys if len(key) >= SHORTEST_IN_REPLY}
 
 

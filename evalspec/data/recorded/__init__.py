@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from evalspec.core.records import FORMAT, Answer, Message, Sample, alternatives
-from evalspec.data.fields import DEFAULT_COLUMNS, ORIGIN_NAMES, Field, FileRow, Row, as_group, as_ideal, as_input
+from evalspec.data.fields import DEFAULT_INPUT, ORIGIN_NAMES, Field, FileRow, Row, as_group, as_ideal, as_input
 from evalspec.data.formats import stem_of
 from evalspec.data.recorded.answers import answer_of, split_messages, was_cut_off, with_prompt_length
 from evalspec.data.recorded.chats import through_examples, through_question
@@ -62,8 +62,7 @@ class Recorded:
         self.rollouts = rollouts_of(paths)
         # A recorded row has other columns than the data's, and so would draw something else at random.
         if table.fields["input"].draws:
-            own = Field("data.fields.input", None, defaults=DEFAULT_COLUMNS["input"])
-            table = replace(table, fields=table.fields | {"input": own})
+            table = replace(table, fields=table.fields | {"input": DEFAULT_INPUT})
         if table.fields["ideal"].draws:
             table = replace(table, fields=table.fields | {"ideal": Field("data.fields.ideal", None)})
         self._table, self._rows = table, replace(table, cipher=None, where=None, header=())
