@@ -221,11 +221,12 @@ class Table:
         """Raises RowError if the question would be asked without a part of it. Whatever gets the row may add that."""
         if not self.fields["files"].setting:
             images = omitted.embedded_images(sample, row) if row.marks else []
-            if images := images or ([] if self.keep_rows else omitted.named_images(row, self.used)):
-                self.has_images = True
-                if self.needs_images:
-                    cause = f'the question has an image, and nothing attaches the column "{images[0]}"'
-                    raise RowError(self.fields["files"], UnknownName(f"{cause} (data.unattached=ask asks without it)"))
+            if not images and not self.keep_rows:
+                images = omitted.named_images(row, self.used)
+            self.has_images |= bool(images)
+            if images and self.needs_images:
+                cause = f'the question has an image, and nothing attaches the column "{images[0]}"'
+                raise RowError(self.fields["files"], UnknownName(f"{cause} (data.unattached=ask asks without it)"))
         if self.needs_options and not self.keep_rows and (column := omitted.options(sample, row, self.used)):
             cause = f'the ideal is a letter, and the question does not show the options in the column "{column}"'
             fix = "use template: choice with data.fields.choices, or write them into the question"

@@ -298,8 +298,9 @@ def _answers_at_once(mentions: list[re.Match[str]]) -> bool:
     """Whether the first sentence ends in an option with its text, and the rest only explains the others."""
     first, text = mentions[0], mentions[0].string
     sentence = _FIRST_SENTENCE.match(text)
-    closing = [found for found in mentions if _CLOSES_SENTENCE.match(text, found.end())]
-    if not sentence or sentence.end() != first.start() or closing != [first]:
+    if not sentence or sentence.end() != first.start():
+        return False
+    if [found for found in mentions if _CLOSES_SENTENCE.match(text, found.end())] != [first]:
         return False
     return _may_be_chosen(first) and not (_is_supposed(first) or _REVISES.search(text) or _GIVES_UP.search(text))
 

@@ -79,7 +79,8 @@ def fuzzy(answer: str, ideal: str, *, is_cut_off: bool = False) -> bool:
     given, wanted = set(_words(answer)), set(_words(ideal))
     if not (given and wanted and (_covers(given, wanted) or (not is_cut_off and _covers(wanted, given)))):
         return False
-    if _denied(answer, given & wanted) != _denied(ideal, given & wanted):
+    shared = given & wanted
+    if _denied(answer, shared) != _denied(ideal, shared):
         return False
     signs = ((_signs(kind, answer), of_ideal) for kind in _SIGNS if (of_ideal := _signs(kind, ideal)))
     return not any(some - others and others - some for some, others in signs)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from string import ascii_uppercase
 
 # Stands for an option's text where that follows its letter, or has letters of its own.
@@ -76,10 +75,12 @@ class OptionTexts:
 
 def without_letters(options: Sequence[str]) -> list[str]:
     """Data may have the letters in its texts, as in "A. Mars". Only if all do is none an initial, as in "B. Obama"."""
-    labelled = [found for found in takewhile(bool, map(_LABELLED.match, options)) if found]
-    if [found["letter"].upper() for found in labelled] != list(ascii_uppercase[: len(options)]):
-        return list(options)
-    return [found["text"] for found in labelled]
+    texts = []
+    for letter, option in zip(ascii_uppercase, options, strict=False):
+        if not (found := _LABELLED.match(option)) or found["letter"].upper() != letter:
+            break
+        texts.append(found["text"])
+    return texts if len(texts) == len(options) else list(options)
 
 
 def _bare(text: str) -> str:

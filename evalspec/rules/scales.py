@@ -64,7 +64,9 @@ def without_asked_scale(reply: str, question: str, ideals: Sequence[str]) -> str
     if len(question) > 2 * _EDGE:
         question = f"{question[:_EDGE]}\n{question[-_EDGE:]}"
     for named in _NAMED.finditer(question.lower()):
+        if not _ASKS_IN.search(named.string, 0, named.start()):
+            continue
         word = re.compile(rf" ?(?<![^\W\d])(?:{_pattern_of(named[1])})\b", re.I)
-        if _ASKS_IN.search(named.string, 0, named.start()) and not any(map(word.search, ideals)):
+        if not any(map(word.search, ideals)):
             reply = word.sub("", reply)
     return reply
